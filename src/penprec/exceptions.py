@@ -1,0 +1,22 @@
+"""Errors and warnings."""
+
+from typing import Any
+
+
+class ExistenceError(ValueError):
+    """The estimate does not exist, or could not be proved to.
+
+    Attributes
+    ----------
+    report : ExistenceReport or None
+        The verdict, with its evidence and remedies.
+    """
+
+    # The report is optional so that the error survives pickling between processes.
+    def __init__(self, message: str, report: Any = None) -> None:
+        super().__init__(message)
+        self.report = report
+
+
+class SuspiciousFitWarning(UserWarning):
+    """The problem was solved, but it is unlikely to be the one that was meant."""

@@ -1,0 +1,1 @@
+"""Compiled loops. They see only arrays, and no other layer imports numba."""

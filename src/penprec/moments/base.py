@@ -1,0 +1,89 @@
+"""The second moments that a fit works from."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from penprec.typing import Floats, Names
+from penprec.validation import check_covariance, check_number
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """A covariance matrix, with what is known about where it came from.
+
+    Parameters
+    ----------
+    given : ndarray of shape (p, p), optional
+        The matrix itself, exactly symmetric. Give this or `factor`.
+    factor : ndarray of shape (n, p), optional
+        Centred and scaled data F, standing for the matrix FᵀF. A constant column is exactly 0.
+    n_samples : float, optional
+        The effective number of observations.
+    location : ndarray of shape (p,), optional
+        The means.
+    names : tuple of str, optional
+        The variables' names.
+    rounding : float
+        The relative error with which the entries arrived, if above that of float64.
+    """
+
+    given: Floats | None = field(default=None, repr=False)
+    factor: Floats | None = field(default=None, repr=False)
+    n_samples: float | None = None
+    location: Floats | None = field(default=None, repr=False)
+    names: Names = None
+    rounding: float = 0.0
+
+    @classmethod
+    def from_matrix(cls, S: Any, n_samples: float | None = None, what: str = "S") -> Self:
+        """Validate a user's covariance matrix. A `Moments` passes through."""
+        if n_samples is not None:
+            check_number("n_samples", n_samples, closed="()")
+        if isinstance(S, cls):
+            return S if n_samples is None else replace(S, n_samples=n_samples)
+        matrix, names = check_covariance(S, what)
+        dtype = np.asarray(S).dtype
+        rounding = float(np.finfo(dtype).eps) if dtype.kind == "f" and dtype.itemsize < 8 else 0.0
+        return cls(matrix, None, n_samples, None, names, rounding)
+
+    @cached_property
+    def matrix(self) -> Floats:
+        """The p × p matrix, formed on first use."""
+        if self.factor is not None:
+            return self.factor.T @ self.factor
+        assert self.given is not None
+        return self.given
+
+    @cached_property
+    def variances(self) -> Floats:
+        """The diagonal of the matrix."""
+        if self.factor is not None:
+            return np.einsum("ij,ij->j", self.factor, self.factor)
+        return self.matrix.diagonal().copy()
+
+    @property
+    def n_features(self) -> int:
+        """The number of variables."""
+        return len(self.variances)
+
+    @property
+    def semidefinite(self) -> bool:
+        """Whether the matrix is positive semidefinite by construction."""
+        return self.factor is not None
+
+    @cached_property
+    def scale(self) -> Floats:
+        """The standard deviations, with 1 for a constant column."""
+        return np.sqrt(self.variances + (self.variances == 0))
+
+    def standardised(self) -> Self:
+        """Return the moments on the correlation scale. A constant column keeps variance 0."""
+        if self.factor is not None:
+            return replace(self, factor=self.factor / self.scale, location=None)
+        correlation = np.outer(self.scale, self.scale)
+        np.divide(self.matrix, correlation, out=correlation)
+        np.fill_diagonal(correlation, self.variances > 0)
+        return replace(self, given=correlation, location=None)

@@ -1,0 +1,182 @@
+"""What every penalty provides: a value, a derivative and its tails."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from penprec.penalties.tails import DiagonalTails, Tails
+from penprec.penalties.weights import aligned_vector, aligned_weights, check_weights
+from penprec.typing import Floats, Indices, Names
+from penprec.validation import check_number
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Parameters(ABC):
+    """An immutable set of parameters that scikit-learn can inspect."""
+
+    def __init_subclass__(cls) -> None:
+        # The methods that @dataclass would generate cannot handle array parameters.
+        for name in ("__eq__", "__hash__", "__repr__"):
+            setattr(cls, name, getattr(cls, name))
+
+    @abstractmethod
+    def value(self, x: Floats) -> Floats:
+        """Return the penalty at each x ≥ 0, before any weights."""
+
+    @abstractmethod
+    def derivative(self, x: Floats) -> Floats:
+        """Return the slope at each x ≥ 0, before any weights; from the right at a kink."""
+
+    def __call__(self, x: Any) -> Floats:
+        """Return the penalty at |x|, before any weights."""
+        return self.value(np.abs(np.asarray(x, dtype=float)))
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters by name."""
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.init}
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and all(
+            np.array_equal(value, getattr(other, name)) for name, value in self.get_params().items()
+        )
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def __repr__(self) -> str:
+        shown = []
+        for each in sorted(fields(self), key=lambda each: each.kw_only is True):
+            value = getattr(self, each.name)
+            if np.ndim(value):
+                shown.append(f"{each.name}=<{' x '.join(map(str, np.shape(value)))} array>")
+            elif not each.kw_only or value != each.default:
+                plain = value.item() if isinstance(value, np.generic) else value
+                shown.append(f"{each.name}={plain!r}")
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Penalty(_Parameters):
+    """A penalty on each off-diagonal entry, summed over both triangles.
+
+    A subclass is a frozen dataclass with a strength `alpha`, the methods `value` and
+    `derivative`, and the property `tails`.
+
+    Parameters
+    ----------
+    weights : array-like of shape (p, p), optional
+        Symmetric multipliers: 0 leaves an edge free and infinity forbids it. The diagonal is
+        ignored. A labelled table is aligned with the data by name.
+    positive, negative : float, default=1
+        Multipliers for positive and for negative entries of the precision matrix (negative and
+        positive partial correlations). Infinity forbids that sign.
+    """
+
+    weights: Any = field(default=None, kw_only=True)
+    positive: float = field(default=1.0, kw_only=True)
+    negative: float = field(default=1.0, kw_only=True)
+
+    #: Whether the penalty is a flat charge for each non-zero entry, so that slopes say nothing.
+    counts_edges: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if hasattr(self, "alpha"):
+            check_number(f"{type(self).__name__}'s alpha", self.alpha)
+        check_number("positive", self.positive, closed="[]")
+        check_number("negative", self.negative, closed="[]")
+        if self.weights is not None:
+            object.__setattr__(self, "weights", check_weights(self.weights))
+
+    @property
+    def tails(self) -> Tails | None:
+        """The growth of `value`. Without it, existence is undetermined."""
+        return None
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the slope is constant, which makes the fit one weighted lasso."""
+        return False
+
+    @property
+    def is_convex(self) -> bool:
+        """Whether `value` is convex, which makes the optimum unique."""
+        return self.is_linear
+
+    def with_alpha(self, alpha: float) -> Self:
+        """Return the same penalty at another strength. Larger is sparser."""
+        return replace(self, alpha=alpha)  # type: ignore[call-arg]
+
+    def bind(self, n_features: int, n_samples: float | None, names: Names) -> Self:
+        """Return the penalty for one data set, with its weights as an array in column order."""
+        if self.weights is None:
+            return self
+        return replace(self, weights=aligned_weights(self.weights, n_features, names))
+
+    def multipliers(self) -> tuple[Floats, Floats]:
+        """Return the bound penalty's weights for positive and for negative entries.
+
+        Each is p × p, or 1 × 1 where all pairs are alike.
+        """
+        weights = np.ones((1, 1)) if self.weights is None else self.weights
+        positive = weighted(weights, self.positive, either=True)
+        if self.negative == self.positive:
+            return positive, positive
+        return positive, weighted(weights, self.negative, either=True)
+
+
+def weighted(weights: Floats, amount: Floats | float, *, either: bool = False) -> Floats:
+    """Multiply, so that an infinite weight forbids and a zero weight frees, whatever the amount.
+
+    With `either`, an infinite amount forbids too.
+    """
+    if isinstance(amount, float) and 0 < amount < math.inf:
+        return weights if amount == 1 else weights * amount
+    with np.errstate(invalid="ignore"):
+        product = weights * amount
+    return np.where(np.isnan(product), math.inf if either else weights, product)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DiagonalPenalty(_Parameters):
+    """A penalty on each diagonal entry.
+
+    A subclass is a frozen dataclass with the methods `value` and `derivative`, and the property
+    `tails`. Each parameter is a number, or a vector with one entry a variable.
+    """
+
+    @property
+    def tails(self) -> DiagonalTails | None:
+        """The growth of `value`. Without it, existence is undetermined."""
+        return None
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the slope is constant."""
+        return False
+
+    @property
+    def is_convex(self) -> bool:
+        """Whether `value` is convex."""
+        return self.is_linear
+
+    def _vectors(self) -> dict[str, Any]:
+        return {name: value for name, value in self.get_params().items() if np.ndim(value)}
+
+    def bind(self, n_features: int, n_samples: float | None, names: Names) -> Self:
+        """Return the penalty for one data set, with its vectors as arrays in column order."""
+        vectors = {
+            name: aligned_vector(f"{type(self).__name__}'s {name}", value, n_features, names)
+            for name, value in self._vectors().items()
+        }
+        return replace(self, **vectors) if vectors else self
+
+    def take(self, variables: Indices) -> Self:
+        """Return the bound penalty on a subset of the variables."""
+        vectors = {name: value[variables] for name, value in self._vectors().items()}
+        return replace(self, **vectors) if vectors else self

@@ -1,0 +1,166 @@
+"""Turn users' input into clean arrays, or say what is wrong with it and where."""
+
+import math
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from penprec.kernels.symmetry import count_mismatches
+from penprec.typing import Floats, Names
+
+# On the correlation scale. Admits a matrix that was computed in single precision.
+SYMMETRY_TOLERANCE = 1e-6
+
+
+def column_names(table: Any) -> Names:
+    """Return the column labels of a data frame as text, or None for a bare array."""
+    columns = getattr(table, "columns", None)
+    if columns is None or list(columns) == list(range(len(columns))):
+        return None
+    return tuple(str(column) for column in columns)
+
+
+def label(index: int, names: Names) -> str:
+    """Name one variable: its quoted name if it has one, else its position."""
+    return str(int(index)) if names is None else repr(names[index])
+
+
+def describe_columns(indices: Iterable[int], names: Names, limit: int = 8) -> str:
+    """Name variables in a sentence, as in "columns 'a', 'b' and 'c'"."""
+    indices = list(indices)
+    labels = [label(index, names) for index in indices[:limit]]
+    if len(indices) == 1:
+        return f"column {labels[0]}"
+    if len(indices) > limit:
+        labels.append(f"{len(indices) - limit} more")
+    return f"columns {', '.join(labels[:-1])} and {labels[-1]}"
+
+
+def check_number(
+    name: str,
+    value: Any,
+    low: float = 0.0,
+    high: float = math.inf,
+    *,
+    closed: str = "[)",
+    integer: bool = False,
+) -> None:
+    """Require a real number between `low` and `high`; `closed` holds the interval's brackets."""
+    is_number = type(value) is int or (type(value) is float and not integer)
+    if not is_number and (
+        isinstance(value, bool) or not isinstance(value, Integral if integer else Real)
+    ):
+        kind = "an integer" if integer else "a number"
+        raise TypeError(f"{name} must be {kind}, not {value!r}.")
+    above = value >= low if closed[0] == "[" else value > low
+    below = value <= high if closed[1] == "]" else value < high
+    if not (above and below):
+        raise ValueError(
+            f"{name} must lie in {closed[0]}{low:g}, {high:g}{closed[1]}, but it is {value}."
+        )
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    """Require one of a few fixed options."""
+    if not isinstance(value, str | bool | np.bool_ | None) or value not in choices:
+        options = ", ".join(repr(choice) for choice in choices)
+        raise ValueError(f"{name} must be one of {options}, not {value!r}.")
+
+
+def as_real_matrix(table: Any, what: str, names: Names = None) -> Floats:
+    """Convert a two-dimensional input to float64, without a copy where possible."""
+    if type(table) is np.ndarray and table.dtype == np.float64 and table.ndim == 2:
+        return table
+    if sparse.issparse(table):
+        raise TypeError(f"{what} is sparse, but dense data are required: pass {what}.toarray().")
+    if np.ma.isMaskedArray(table):
+        table = table.astype(float).filled(np.nan)
+    array = np.asarray(table)
+    if array.ndim != 2:
+        raise ValueError(
+            f"{what} must be a 2D array, but its shape is {array.shape}. "
+            "Reshape your data so that each variable is a column."
+        )
+    if array.dtype.kind in "biuf":
+        return array.astype(np.float64, copy=False)
+    _reject_unreal_columns(array, what, names)
+    return array.astype(np.float64)
+
+
+def _reject_unreal_columns(array: Any, what: str, names: Names) -> None:
+    if array.dtype.kind == "c":
+        at_fault = np.flatnonzero(array.imag.any(axis=0)).tolist() or range(array.shape[1])
+        raise ValueError(
+            f"Complex data not supported: {what} is complex in "
+            f"{describe_columns(at_fault, names)}. Pass the real part if that is what you mean."
+        )
+    failures: dict[int, Exception] = {}
+    for index, column in enumerate(array.T):
+        try:
+            if array.dtype.kind in "mM":
+                raise ValueError("dates and durations are not numbers")
+            column.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            failures[index] = error
+    if failures:
+        first = next(iter(failures.values()))
+        raise type(first)(
+            f"{what} has text or other values that are not real numbers in "
+            f"{describe_columns(failures, names)} ({first}). Encode or drop them."
+        )
+
+
+def check_finite(array: Floats, what: str, names: Names, nan_remedy: str = "") -> None:
+    """Name the columns that hold NaN or infinity."""
+    if np.isfinite(array).all():
+        return
+    has_nan = np.isnan(array).any()
+    wrong = np.isnan(array) if has_nan else np.isinf(array)
+    remedy = nan_remedy if has_nan and nan_remedy else "Replace or drop these values."
+    raise ValueError(
+        f"{what} contains {'NaN' if has_nan else 'infinity'} in "
+        f"{describe_columns(np.flatnonzero(wrong.any(axis=0)), names)}. {remedy}"
+    )
+
+
+def check_covariance(table: Any, what: str = "S") -> tuple[Floats, Names]:
+    """Validate a covariance matrix, and return it exactly symmetric, with its names.
+
+    The result may share memory with the input, so it must not be written to.
+    """
+    names = column_names(table)
+    matrix = as_real_matrix(table, what, names)
+    if matrix.shape[0] != matrix.shape[1] or not matrix.size:
+        raise ValueError(
+            f"{what} must be a square covariance matrix, but its shape is {matrix.shape}. "
+            "To fit data, use PenalisedPrecision().fit(X)."
+        )
+    flags = matrix.flags
+    if not (flags.c_contiguous and flags.writeable and flags.aligned):
+        matrix = np.array(matrix, order="C")  # Any other layout would compile the kernels again.
+    mismatched = count_mismatches(matrix)
+    if mismatched:
+        check_finite(matrix, what, names)
+    if matrix.diagonal().min() < 0:
+        negative = describe_columns(np.flatnonzero(matrix.diagonal() < 0), names)
+        raise ValueError(
+            f"{what} has a negative variance on its diagonal in {negative}, so it is not a "
+            "covariance matrix. Check how it was computed."
+        )
+    return (_symmetrised(matrix, what, names) if mismatched else matrix), names
+
+
+def _symmetrised(matrix: Floats, what: str, names: Names) -> Floats:
+    deviation = np.sqrt(matrix.diagonal())
+    excess = np.abs(matrix - matrix.T) > SYMMETRY_TOLERANCE * np.outer(deviation, deviation)
+    if excess.any():
+        i, j = np.argwhere(excess)[0]
+        raise ValueError(
+            f"{what} is not symmetric: for {describe_columns([i, j], names)} it has "
+            f"{matrix[i, j]:.6g} above the diagonal and {matrix[j, i]:.6g} below. "
+            "Pass the full symmetric matrix, with both triangles filled."
+        )
+    return (matrix + matrix.T) / 2
