@@ -70,7 +70,7 @@ def test_the_shapes_of_the_graphs():
     assert tree.sum(axis=0).max() > 20  # Uniform attachment would give about 10.
     random = datasets.make_random(1, 500, degree=6, random_state=0).adjacency
     assert random.sum() / 500 == pytest.approx(6, abs=0.5)
-    assert_array_equal(datasets.make_random(1, 5, degree=0).precision, np.eye(5))
+    assert_allclose(datasets.make_random(1, 5, degree=0).precision, np.eye(5))
 
 
 def test_the_factor_model_is_low_rank_plus_noise():
