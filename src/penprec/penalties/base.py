@@ -3,14 +3,25 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
+from penprec.penalties.labelled import names_of
 from penprec.penalties.tails import DiagonalTails, Tails
-from penprec.penalties.weights import aligned_vector, aligned_weights, check_weights
+from penprec.penalties.weights import (
+    aligned_vector,
+    aligned_weights,
+    check_per_variable,
+    check_weights,
+)
 from penprec.typing import Floats, Indices, Names
 from penprec.validation import check_number
+
+Curvature: TypeAlias = Literal["linear", "convex", "other"]
+
+# Larger arrays are shown by their shape alone.
+_LARGEST_SHOWN = 25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +54,9 @@ class _Parameters(ABC):
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and all(
-            np.array_equal(value, getattr(other, name)) for name, value in self.get_params().items()
+            np.array_equal(value, getattr(other, name))
+            and names_of(value) == names_of(getattr(other, name))
+            for name, value in self.get_params().items()
         )
 
     def __hash__(self) -> int:
@@ -53,12 +66,31 @@ class _Parameters(ABC):
         shown = []
         for each in sorted(fields(self), key=lambda each: each.kw_only is True):
             value = getattr(self, each.name)
-            if np.ndim(value):
-                shown.append(f"{each.name}=<{' x '.join(map(str, np.shape(value)))} array>")
-            elif not each.kw_only or value != each.default:
-                plain = value.item() if isinstance(value, np.generic) else value
-                shown.append(f"{each.name}={plain!r}")
+            if each.init and (not each.kw_only or np.ndim(value) or value != each.default):
+                shown.append(f"{each.name}={_as_code(value)}")
         return f"{type(self).__name__}({', '.join(shown)})"
+
+    def _check(
+        self, name: str, low: float = 0.0, high: float = math.inf, closed: str = "()"
+    ) -> None:
+        """Check a numeric parameter, and store it in double precision."""
+        value = getattr(self, name)
+        check_number(f"{type(self).__name__}'s {name}", value, low, high, closed=closed)
+        object.__setattr__(self, name, float(value))
+
+
+def _as_code(value: Any) -> str:
+    """Write a parameter as an expression that needs no imports, unless it is a large table."""
+    if np.ndim(value) == 0:
+        plain = value.item() if isinstance(value, np.generic | np.ndarray) else value
+        return f"float('{plain}')" if plain in (math.inf, -math.inf) else repr(plain)
+    array, names = np.asarray(value), names_of(value)
+    if array.size > _LARGEST_SHOWN or (names and array.ndim > 1):
+        return f"<{' x '.join(map(str, array.shape))} array>"
+    if names:
+        pairs = (f"{name!r}: {_as_code(each)}" for name, each in zip(names, array, strict=True))
+        return f"{{{', '.join(pairs)}}}"
+    return f"[{', '.join(map(_as_code, array))}]"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,11 +117,17 @@ class Penalty(_Parameters):
     #: Whether the penalty is a flat charge for each non-zero entry, so that slopes say nothing.
     counts_edges: ClassVar[bool] = False
 
+    if TYPE_CHECKING:
+
+        @property
+        def alpha(self) -> float:
+            """The strength, which each subclass has as a field or a property."""
+
     def __post_init__(self) -> None:
-        if hasattr(self, "alpha"):
-            check_number(f"{type(self).__name__}'s alpha", self.alpha)
-        check_number("positive", self.positive, closed="[]")
-        check_number("negative", self.negative, closed="[]")
+        if "alpha" in self.__dataclass_fields__:
+            self._check("alpha", closed="[)")
+        self._check("positive", closed="[]")
+        self._check("negative", closed="[]")
         if self.weights is not None:
             object.__setattr__(self, "weights", check_weights(self.weights))
 
@@ -130,6 +168,39 @@ class Penalty(_Parameters):
         return positive, weighted(weights, self.negative, either=True)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class VanishingPenalty(Penalty):
+    """A penalty that is identically zero at alpha = 0. Subclasses describe it for alpha > 0.
+
+    `Penalty` cannot assume this: a user's penalty may have a part that alpha does not scale.
+    """
+
+    alpha: float = 0.1
+
+    @property
+    def _tails(self) -> Tails:
+        return Tails(log_rate=0.0)
+
+    @property
+    def _curvature(self) -> Curvature:
+        return "other"
+
+    @property
+    def tails(self) -> Tails:
+        """The growth of `value`."""
+        return self._tails if self.alpha else Tails(log_rate=0.0, vanishes=True)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the slope is constant, which makes the fit one weighted lasso."""
+        return self.alpha == 0 or self._curvature == "linear"
+
+    @property
+    def is_convex(self) -> bool:
+        """Whether `value` is convex, which makes the optimum unique."""
+        return self.is_linear or self._curvature == "convex"
+
+
 def weighted(weights: Floats, amount: Floats | float, *, either: bool = False) -> Floats:
     """Multiply, so that an infinite weight forbids and a zero weight frees, whatever the amount.
 
@@ -164,6 +235,10 @@ class DiagonalPenalty(_Parameters):
     def is_convex(self) -> bool:
         """Whether `value` is convex."""
         return self.is_linear
+
+    def _check_per_variable(self, name: str, closed: str = "[)") -> None:
+        what = f"{type(self).__name__}'s {name}"
+        object.__setattr__(self, name, check_per_variable(what, getattr(self, name), closed))
 
     def _vectors(self) -> dict[str, Any]:
         return {name: value for name, value in self.get_params().items() if np.ndim(value)}
