@@ -91,7 +91,8 @@ def _excess(z: Floats | float) -> Floats:
     excess = np.asarray(np.exp(-small) / exp1(small) - small)
     is_large = z > _LARGE_Z
     if is_large.any():
-        large, fraction = z[is_large], 0.0
+        large = z[is_large]
+        fraction = np.zeros_like(large)
         for k in range(_TERMS, 0, -1):
             fraction = k * k / (large + (2 * k + 1) - fraction)
         excess[is_large] = 1 - fraction

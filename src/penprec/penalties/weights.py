@@ -33,7 +33,7 @@ _checked: WeakValueDictionary[int, Floats] = WeakValueDictionary()
 def check_weights(weights: Any) -> Floats | Labelled:
     """Return a private, read-only, exactly symmetric copy of edge weights, with a zero diagonal."""
     values = weights.values if isinstance(weights, Labelled) else weights
-    if _checked.get(id(values)) is values and not values.flags.writeable:
+    if id(values) in _checked and not values.flags.writeable:
         return weights
     matrix, names = _square_copy(weights)
     np.fill_diagonal(matrix, 0.0)
