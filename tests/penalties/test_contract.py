@@ -88,7 +88,7 @@ def test_derivative_matches_finite_differences(penalty):
 
 
 @over([each for each in OFF_DIAGONAL if each.tails.finite and not each.counts_edges])
-@pytest.mark.parametrize("x", [1e-12, 1e-9, 1.9e-7, 2.1e-7, 1e-4])
+@pytest.mark.parametrize("x", [1e-12, 1e-9, 3.9e-7, 4.1e-7, 1e-4])
 def test_tiny_values_are_the_integral_of_the_slope(penalty, x):
     area = quad(lambda t: penalty.derivative(np.array(t)), 0, x, epsabs=0, epsrel=1e-10)[0]
     assert at(penalty, x) == pytest.approx(area, rel=1e-9, abs=0)

@@ -65,9 +65,11 @@ def test_labels_survive_pickling_and_count_in_equality():
     assert_array_equal(penalty.bind(4, None, NAMES[::-1]).weights, WEIGHTS[::-1, ::-1])
 
 
-@pytest.mark.parametrize("entry", [nan, -1, inf, 3])
+@pytest.mark.parametrize("entry", [nan, -1, inf, 3, None, pd.NA, "-"])
 def test_the_diagonal_is_ignored(entry):
-    assert_array_equal(bound(changed(1, 1, entry)), WEIGHTS)
+    table = TABLE.astype(object)
+    table.loc["b", "b"] = entry
+    assert_array_equal(bound(table.infer_objects().iloc[[1, 2, 3, 0]]), WEIGHTS)
 
 
 @pytest.mark.parametrize(

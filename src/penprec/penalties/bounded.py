@@ -79,14 +79,14 @@ class CappedL1(VanishingPenalty):
     ----------
     alpha : float, default=0.1
         The slope at 0.
-    cap : float, default=0.3
+    cap : float, default=0.2
         Entries beyond this are not shrunk.
     weights, positive, negative
         See `Penalty`.
     """
 
     alpha: float = 0.1
-    cap: float = 0.3
+    cap: float = 0.2
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -105,16 +105,16 @@ class SELO(VanishingPenalty):
 
     Parameters
     ----------
-    alpha : float, default=0.02
+    alpha : float, default=0.05
         The strength.
-    gamma : float, default=0.2
+    gamma : float, default=0.5
         The size of entry at which the penalty levels off. Smaller is closer to `L0`.
     weights, positive, negative
         See `Penalty`.
     """
 
-    alpha: float = 0.02
-    gamma: float = 0.2
+    alpha: float = 0.05
+    gamma: float = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -189,16 +189,16 @@ class SICA(VanishingPenalty):
 
     Parameters
     ----------
-    alpha : float, default=0.02
+    alpha : float, default=0.05
         The strength.
-    gamma : float, default=0.2
+    gamma : float, default=0.5
         The size of entry at which the penalty levels off. Smaller is closer to `L0`.
     weights, positive, negative
         See `Penalty`.
     """
 
-    alpha: float = 0.02
-    gamma: float = 0.2
+    alpha: float = 0.05
+    gamma: float = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -24,9 +24,9 @@ class Horseshoe(PriorPenalty):
 
     Parameters
     ----------
-    tau : float, default=1.0
+    tau : float, default=0.2
         The global scale τ. Smaller is sparser.
-    shift : float, default=0.01
+    shift : float, default=0.1
         Keeps the penalty away from the density's pole at 0, in units of τ. With a shift of 0 no
         posterior mode exists, and a fit needs ``existence="local"``.
     n_samples : float, optional
@@ -35,8 +35,8 @@ class Horseshoe(PriorPenalty):
         See `Penalty`.
     """
 
-    tau: float = 1.0
-    shift: float = 0.01
+    tau: float = 0.2
+    shift: float = 0.1
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,7 +64,7 @@ class Horseshoe(PriorPenalty):
         if self.shift == 0:
             return -self._per_entry * self.log_density(x)
         step = x / self.tau
-        # A difference of two energies cancels for a tiny step, where the midpoint rule is exact.
+        # A difference of two energies cancels for a tiny step, where the midpoint rule is accurate.
         tiny = step < 2e-5 * self.shift
         rise = np.where(
             tiny,

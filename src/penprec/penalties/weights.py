@@ -65,12 +65,18 @@ def _square_copy(weights: Any) -> tuple[Floats, Names]:
             f"weights must be a square matrix with a row and a column for each variable, "
             f"but its shape is {shape}."
         )
-    matrix = as_real_matrix(weights, "weights", columns)
     labels = columns or positions(shape[0]), rows or positions(shape[0])
+    order = list(range(shape[0]))
     if (columns and rows) or set(labels[0]) == set(labels[1]):
-        order = matching_order("the rows of weights", labels[1], labels[0], "its columns")
-        return np.ascontiguousarray(matrix[order]), columns
-    return np.array(matrix, order="C"), columns or rows
+        order, rows = (
+            matching_order("the rows of weights", labels[1], labels[0], "its columns"),
+            None,
+        )
+    if (entries := np.asarray(weights)).dtype == object and entries.ndim == 2:
+        weights = entries.copy()
+        weights[order, range(shape[0])] = 0.0  # The diagonal need not even hold numbers.
+    matrix = as_real_matrix(weights, "weights", columns)
+    return np.ascontiguousarray(matrix[order]), columns or rows
 
 
 def _symmetrised(matrix: Floats, names: Names) -> Floats:
