@@ -1,0 +1,3 @@
+prepare <- function(S, alpha, ...) {
+  function() glasso(S, alpha, penalize.diagonal = FALSE)$wi
+}

@@ -1,0 +1,23 @@
+prepare <- function(S, alpha, ...) {
+  weights <- alpha * (1 - diag(nrow(S)))
+  function() glassoFast(S, weights)$wi
+}
+
+# Local linear approximation from an l1 fit, with a cold solve at every step. The change in the
+# weights is the stationarity residual, up to the error of the inner solve.
+lla <- function(S, alpha, penalty, gamma, diagonal_rate, diagonal_scale, ...) {
+  slope <- switch(penalty,
+    MCP = function(x) pmax(alpha - x / gamma, 0),
+    SCAD = function(x) pmin(pmax(gamma * alpha - x, 0) / (gamma - 1), alpha)
+  )
+  function() {
+    weights <- alpha * (1 - diag(nrow(S)))
+    repeat {
+      precision <- glassoFast(S, weights)$wi
+      previous <- weights
+      weights <- slope(abs(precision))
+      diag(weights) <- diagonal_rate / (diagonal_scale + diag(precision))
+      if (max(abs(weights - previous)) < 1e-4) return(precision)
+    }
+  }
+}

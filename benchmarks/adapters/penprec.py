@@ -1,0 +1,24 @@
+"""Each call reads the dense precision matrix, so that nothing lazy escapes the clock."""
+
+import penprec
+from penprec import penalties
+
+TOL = 1e-4
+
+
+def l1(S, alpha, **_):
+    return lambda: penprec.solve(S, penalties.L1(alpha), tol=TOL).precision
+
+
+def estimator(X, alpha, **_):
+    return lambda: penprec.PenalisedPrecision(penalties.L1(alpha), tol=TOL).fit(X).precision_
+
+
+def concave(S, n, alpha, penalty, gamma, **_):
+    penalty = getattr(penalties, penalty)(alpha, gamma=gamma)
+    return lambda: penprec.solve(S, penalty, diagonal="auto", n_samples=n, tol=TOL).precision
+
+
+def partial(S, n, alpha, rate, **_):
+    options = {"diagonal": penalties.LogDiagonal(rate), "penalise": "partial_correlation"}
+    return lambda: penprec.solve(S, penalties.L1(alpha), n_samples=n, tol=TOL, **options).precision
