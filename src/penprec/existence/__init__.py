@@ -1,0 +1,15 @@
+"""Decide whether a penalised estimate exists, from S and the penalties' tails."""
+
+from penprec.existence.decision import bind_penalties, check_existence, decide, exists_by_dual_point
+from penprec.existence.problem import Evidence, Verdict
+from penprec.existence.report import ExistenceReport
+
+__all__ = [
+    "Evidence",
+    "ExistenceReport",
+    "Verdict",
+    "bind_penalties",
+    "check_existence",
+    "decide",
+    "exists_by_dual_point",
+]

@@ -1,0 +1,78 @@
+"""The matrices that a penalty lets S move to. One that is positive definite proves existence."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from penprec.existence.geometry import Geometry
+from penprec.existence.rates import LOWER, Rates, Signed, per_pair
+from penprec.typing import Floats, Indices
+
+#: How many times its variance stands in for an unlimited diagonal entry.
+_UNLIMITED = 1e6
+
+
+class Box(NamedTuple):
+    """Bounds on each entry, in units of `scale` that make the diagonal 1.
+
+    A larger diagonal is never less definite, so the diagonal is fixed at its upper bound.
+    """
+
+    centre: Floats
+    low: Floats
+    high: Floats
+    scale: Floats
+
+    @classmethod
+    def linear(cls, geometry: Geometry, rates: Rates, variables: Indices, side: int) -> Self:
+        """Return the box whose widths are the linear rates."""
+        return cls._around(
+            geometry, variables, rates.diagonal_linear(side), rates.pair_linear(side)
+        )
+
+    @classmethod
+    def signs(cls, geometry: Geometry, rates: Rates, variables: Indices) -> Self:
+        """Return the box that is unlimited where the log rate is infinite, and tight elsewhere."""
+        rate = rates.pair_log(LOWER)
+        pairs = Signed(*(np.where(each == math.inf, math.inf, 0.0) for each in rate))
+        diagonal = np.where(rates.diagonal_log(LOWER) == math.inf, math.inf, 0.0)
+        return cls._around(geometry, variables, diagonal, pairs)
+
+    @classmethod
+    def _around(cls, geometry: Geometry, variables: Indices, extra: Floats, pairs: Signed) -> Self:
+        deviation = geometry.scale[variables]
+        extra = extra[variables]
+        top = geometry.variances[variables] + np.where(
+            extra == math.inf, _UNLIMITED * deviation**2, extra
+        )
+        scale = np.sqrt(top + (top == 0))
+        centre = geometry.block(variables) * np.outer(deviation / scale, deviation / scale)
+        unit = per_pair(1.0) * np.outer(scale, scale)
+        up, down = pairs.between(variables, variables)
+        low, high = centre - down / unit, centre + up / unit
+        for each in (centre, low, high):
+            np.fill_diagonal(each, top > 0)
+        return cls(centre, low, high, scale)
+
+    @property
+    def units(self) -> Floats:
+        """What to multiply a point of the box by, to return to the units of S."""
+        return np.outer(self.scale, self.scale)
+
+    def clip(self, matrix: Floats) -> Floats:
+        """Return the nearest point of the box."""
+        return np.minimum(np.maximum(matrix, self.low), self.high)
+
+    def towards(self, target: Floats) -> Floats:
+        """Go from the centre straight towards a matrix, as far as the box allows."""
+        step = target - self.centre
+        np.fill_diagonal(step, 0.0)
+        room = np.where(step > 0, self.high, self.low) - self.centre
+        moves = np.abs(step) > 1e-12
+        return self.clip(self.centre + (room[moves] / step[moves]).min(initial=1.0) * step)
+
+    def support(self, direction: Floats) -> float:
+        """Return the largest tr(W·direction) over the box: how fast the objective falls."""
+        moves = direction != 0
+        return float(np.where(direction > 0, self.high, self.low)[moves] @ direction[moves])

@@ -1,0 +1,286 @@
+"""Evidence that the estimate exists."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from penprec.existence.box import Box
+from penprec.existence.geometry import is_definite
+from penprec.existence.peeling import finite_edges, is_peeling_order, unpeeled
+from penprec.existence.problem import Evidence, Problem, Verdict
+from penprec.existence.rates import LOWER, MARGIN, Rates, off_diagonal
+from penprec.existence.scaling import effective_rates, nullity_shares
+from penprec.typing import Floats, Indices
+
+
+class Certificate(Evidence):
+    """Evidence that a maximum is attained."""
+
+    verdict = Verdict.EXISTS
+
+
+@dataclass(frozen=True)
+class Definite(Certificate):
+    """S is positive definite."""
+
+    rule = "definite"
+    proposition = "matches Proposition 1 and Corollary 1"
+
+    def holds(self, problem: Problem, rates: Rates) -> bool:
+        return problem.geometry.definite
+
+    def reason(self, problem: Problem) -> str:
+        return "S is positive definite, so the likelihood itself falls off in every direction."
+
+
+@dataclass(frozen=True)
+class StrongDiagonal(Certificate):
+    """Every diagonal penalty outgrows log x."""
+
+    rule = "diagonal"
+    proposition = "matches Propositions 3 and 10"
+
+    def holds(self, problem: Problem, rates: Rates) -> bool:
+        if problem.diagonal is None or not rates.diagonal_log(LOWER).min() > 1 + MARGIN:
+            return False
+        return problem.geometry.semidefinite
+
+    def reason(self, problem: Problem) -> str:
+        return "The diagonal penalty outgrows log x, which is enough for any semidefinite S."
+
+
+@dataclass(frozen=True)
+class Universal(Certificate):
+    """The rates are enough for every semidefinite S with positive variances."""
+
+    rule = "universal"
+    proposition = "sharpens Propositions 6 and 8 and Corollaries 3 to 5"
+
+    def holds(self, problem: Problem, rates: Rates) -> bool:
+        rate, p = rates.least_pair_log, rates.p
+        if problem.diagonal is not None and p > 1:
+            rate += rates.diagonal_log(LOWER).min() * p / (p - 1)
+        geometry = problem.geometry
+        positive = np.count_nonzero(geometry.variances) == p
+        return rate > 1 + MARGIN and positive and geometry.semidefinite
+
+    def reason(self, problem: Problem) -> str:
+        return (
+            "S is positive semidefinite with positive variances, and the penalties grow fast "
+            "enough for every such S."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Peeling(Certificate):
+    """An order that removes every variable while its neighbours do not span it.
+
+    Subclasses stop short, and give other evidence for the variables that are left.
+    """
+
+    order: Indices
+
+    rule = "peeling"
+    proposition = "extends Section 7.1 to free and forbidden edges"
+
+    def holds(self, problem: Problem, rates: Rates) -> bool:
+        geometry = problem.geometry
+        if not (geometry.semidefinite and is_peeling_order(geometry, rates, self.order)):
+            return False
+        return self.holds_on(problem, rates, unpeeled(geometry, rates, self.order))
+
+    def holds_on(self, problem: Problem, rates: Rates, core: Indices) -> bool:
+        """Check the variables that peeling leaves."""
+        return not len(core) or problem.geometry.independent(core)
+
+    def reason(self, problem: Problem) -> str:
+        return (
+            "The variables can be removed one by one, each while it is no linear combination of "
+            "those that free or weakly penalised edges still join it to."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling(Peeling):
+    """A ridge that spreads the nullity of S so thinly that each variable's rate covers its share."""
+
+    ridge: Floats
+
+    rule = "matroid"
+    proposition = "corrects Proposition 5 and Corollary 2, and sharpens Proposition 8"
+
+    def holds_on(self, problem: Problem, rates: Rates, core: Indices) -> bool:
+        if self.ridge.shape != core.shape:
+            return False
+        effective = effective_rates(problem.geometry, rates, core)
+        weak = effective <= 1 + MARGIN
+        ridge = self.ridge[weak]
+        shares = nullity_shares(problem.geometry, core[weak], ridge)
+        return bool(
+            ((shares < effective[weak] * (1 - MARGIN)) | (ridge == 0) & (shares == 0)).all()
+        )
+
+    def reason(self, problem: Problem) -> str:
+        return (
+            "In every set of columns, the penalties' logarithmic rates add up to more than the "
+            "number of linear dependencies."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class GeneralPosition(Peeling):
+    """The rates are enough if, as the user asserts, any rank(S) columns are independent."""
+
+    rule = "general_position"
+    proposition = "matches Corollary 2 and sharpens Proposition 8"
+
+    def holds_on(self, problem: Problem, rates: Rates, core: Indices) -> bool:
+        geometry = problem.geometry
+        rank = geometry.rank
+        if not problem.general_position or refutes_general_position(problem):
+            return False
+        totals = np.sort(effective_rates(geometry, rates, core, rank)).cumsum()[rank:]
+        return bool((totals * (1 - MARGIN) > np.arange(1, len(totals) + 1)).all())
+
+    def reason(self, problem: Problem) -> str:
+        return (
+            f"The rates are enough if any {problem.geometry.rank} columns are independent, which "
+            "was asserted with general_position=True and has not been checked."
+        )
+
+
+def refutes_general_position(problem: Problem) -> bool:
+    """Tell whether constant or proportional columns plainly contradict general position."""
+    geometry = problem.geometry
+    return bool(len(geometry.constants) or (geometry.rank > 1 and geometry.proportional))
+
+
+class _Completed(Peeling):
+    """A positive definite matrix that differs from S only where the log rate is infinite."""
+
+    rule = "completion"
+    proposition = "extends Sections 7.1 and 7.3 to forbidden edges and signs"
+
+    def on_core(self, problem: Problem, core: Indices) -> Floats:
+        """Return the matrix, on the correlation scale."""
+        raise NotImplementedError
+
+    def dual_point(self, problem: Problem) -> Floats | None:
+        geometry, rates = problem.geometry, problem.rates()
+        core = unpeeled(geometry, rates, self.order)
+        if len(core) < geometry.p:
+            return None
+        completion = self.on_core(problem, core) * np.outer(geometry.scale, geometry.scale)
+        # Every matrix between S and a completion is one too. Prefer one that a lasso can use.
+        box = Box.linear(geometry, rates, core, LOWER)
+        shrunk = box.towards(completion / box.units)
+        return shrunk * box.units if is_definite(shrunk.copy(), geometry.zero) else completion
+
+    def reason(self, problem: Problem) -> str:
+        return (
+            "S becomes positive definite by changes to entries that are forbidden or strongly "
+            "penalised, in the directions that those penalties allow."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Completion(_Completed):
+    """The completion itself, on the correlation scale, for the variables that peeling leaves."""
+
+    matrix: Floats
+
+    def holds_on(self, problem: Problem, rates: Rates, core: Indices) -> bool:
+        box = Box.signs(problem.geometry, rates, core)
+        return _definite_in(box, self.matrix, problem.geometry.margin)
+
+    def on_core(self, problem: Problem, core: Indices) -> Floats:
+        return self.matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Equicorrelation(_Completed):
+    """With positive entries forbidden, all correlations may be raised to one value below 1."""
+
+    correlation: float
+
+    def holds_on(self, problem: Problem, rates: Rates, core: Indices) -> bool:
+        geometry = problem.geometry
+        return (
+            off_diagonal(rates.pair_log(LOWER).positive).min() == math.inf
+            and geometry.variances[core].all()
+            and geometry.largest_correlation <= self.correlation < 1 - geometry.margin
+        )
+
+    def on_core(self, problem: Problem, core: Indices) -> Floats:
+        return self.correlation + (1 - self.correlation) * np.eye(len(core))
+
+    def reason(self, problem: Problem) -> str:
+        return (
+            "Positive entries are forbidden or strongly penalised, and no correlation reaches 1: "
+            f"the largest is {self.correlation:.6g}."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class LowRankCompletion(_Completed):
+    """A completion of a sparse graph, held as a matrix P with the shape of the factor F.
+
+    On the graph, FᵀP + PᵀF equals I − E with ‖E‖ < 1. Then S + t(I − E − FᵀP − PᵀF), which is
+    (F − tP)ᵀ(F − tP) + t(I − E) − t²PᵀP, agrees with S there and is definite for small t.
+    """
+
+    shift: Floats
+
+    def _step(self, problem: Problem, rates: Rates, core: Indices) -> tuple[float, float]:
+        """Return the best t, and the eigenvalue that it guarantees."""
+        factor = problem.geometry.factor[:, core]
+        rows, columns = finite_edges(rates, core).nonzero()
+        edges = np.einsum("ij,ij->j", factor[:, rows], self.shift[:, columns])
+        edges += np.einsum("ij,ij->j", factor[:, columns], self.shift[:, rows])
+        diagonal = 2 * np.einsum("ij,ij->j", factor, self.shift)
+        floor = max((diagonal - np.bincount(rows, np.abs(edges), len(core))).min(), 0.0)
+        step = floor / (2 * np.linalg.norm(self.shift, 2) ** 2) if floor > 0 else 0.0
+        return step, step * floor / 2
+
+    def holds_on(self, problem: Problem, rates: Rates, core: Indices) -> bool:
+        if self.shift.shape != (len(problem.geometry.factor), len(core)):
+            return False
+        return self._step(problem, rates, core)[1] > problem.geometry.margin
+
+    def on_core(self, problem: Problem, core: Indices) -> Floats:
+        rates = problem.rates()
+        change = problem.geometry.factor[:, core].T @ self.shift
+        change += change.T
+        change[finite_edges(rates, core) | np.eye(len(core), dtype=bool)] = 0.0
+        return problem.geometry.block(core) - self._step(problem, rates, core)[0] * change
+
+
+@dataclass(frozen=True, eq=False)
+class DualPoint(Certificate):
+    """A positive definite matrix, in the units of S, within the linear rates of S."""
+
+    matrix: Floats
+
+    rule = "dual_point"
+    proposition = "goes beyond the paper, which takes S to be semidefinite"
+
+    def holds(self, problem: Problem, rates: Rates) -> bool:
+        geometry = problem.geometry
+        if self.matrix.shape != (geometry.p, geometry.p):
+            return False
+        box = Box.linear(geometry, rates, np.arange(geometry.p), LOWER)
+        return _definite_in(box, self.matrix / box.units, geometry.exact_margin)
+
+    def dual_point(self, problem: Problem) -> Floats:
+        return self.matrix.copy()
+
+    def reason(self, problem: Problem) -> str:
+        return "A positive definite matrix lies within the penalties' slopes of S, entry by entry."
+
+
+def _definite_in(box: Box, matrix: Floats, margin: float) -> bool:
+    if matrix.shape != box.centre.shape:
+        return False
+    inside = box.clip((matrix + matrix.T) / 2)
+    return np.allclose(inside, matrix, rtol=0, atol=1e-12) and is_definite(inside, margin)

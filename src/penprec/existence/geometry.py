@@ -1,0 +1,242 @@
+"""What the rules need to know about S, worked out once and on the correlation scale."""
+
+from collections.abc import Callable, Hashable
+from copy import copy
+from functools import cached_property
+from typing import Any, Self, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from penprec.moments.base import Moments
+from penprec.typing import Floats, Indices
+
+EPSILON = float(np.finfo(float).eps)
+#: Rows of a p × p product that are held at once.
+_CHUNK = 256
+_Result = TypeVar("_Result")
+
+
+def is_definite(matrix: Floats, margin: float) -> bool:
+    """Tell whether a symmetric matrix's eigenvalues all exceed `margin`. Overwrites it."""
+    np.einsum("ii->i", matrix)[:] -= margin
+    root, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
+    return not failed and bool(np.isfinite(root.diagonal()).all())
+
+
+def pivoted_root(matrix: Floats, tolerance: float) -> tuple[Floats, Indices]:
+    """Return F with FᵀF ≈ matrix and as few rows as may be, and the columns that span the rest.
+
+    Overwrites the matrix.
+    """
+    root, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=tolerance, lower=True, overwrite_a=True)
+    factor = np.empty((rank, len(matrix)))
+    factor[:, pivots - 1] = np.tril(root[:, :rank]).T
+    return factor, pivots[:rank] - 1
+
+
+class Geometry:
+    """The linear dependence among the variables.
+
+    It keeps the smaller of the matrix and the data, so that a report never pins a long table in
+    memory. Without `keep`, it holds the variances alone.
+    """
+
+    _STATE = ("variances", "names", "n_samples", "rounding", "from_data", "_data", "_matrix")
+
+    def __init__(self, moments: Moments, *, keep: bool = True) -> None:
+        self.variances = moments.variances
+        self.names = moments.names
+        self.n_samples = moments.n_samples
+        self.rounding = moments.rounding
+        self.from_data = moments.semidefinite
+        data = moments.factor
+        wide = data is not None and data.shape[0] < data.shape[1]
+        self._data = data if keep and wide else None
+        self._matrix = moments.matrix if keep and not wide else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._STATE}
+
+    def afresh(self) -> Self:
+        """Return a copy that has forgotten all that was worked out."""
+        return copy(self)
+
+    def remember(self, key: Hashable, compute: Callable[[], _Result]) -> _Result:
+        """Compute something once for this S, so that a path of penalties shares it."""
+        memory = self.__dict__.setdefault("_memory", {})
+        if key not in memory:
+            memory[key] = compute()
+        return memory[key]
+
+    @property
+    def p(self) -> int:
+        """The number of variables."""
+        return len(self.variances)
+
+    @property
+    def zero(self) -> float:
+        """An eigenvalue up to this counts as 0."""
+        return 100 * self.p * EPSILON
+
+    @property
+    def exact_margin(self) -> float:
+        """An eigenvalue above this counts as positive, when S is taken at face value."""
+        return 100 * self.zero
+
+    @property
+    def slack(self) -> float:
+        """How far rounding may have moved an eigenvalue."""
+        return max(self.zero, max(self.p, 16) * self.rounding)
+
+    @property
+    def margin(self) -> float:
+        """An eigenvalue above this counts as positive, however S was rounded."""
+        return max(self.exact_margin, self.slack)
+
+    @cached_property
+    def scale(self) -> Floats:
+        """The standard deviations, with 1 for a constant column."""
+        return np.sqrt(self.variances + (self.variances == 0))
+
+    @cached_property
+    def constants(self) -> Indices:
+        """The variables with variance 0."""
+        return np.flatnonzero(self.variances == 0)
+
+    @cached_property
+    def varying(self) -> Indices:
+        """The other variables."""
+        return np.flatnonzero(self.variances)
+
+    def block(self, rows: Indices, columns: Indices | None = None) -> Floats:
+        """Return a new array with a block of the correlation matrix."""
+        if self._data is not None:
+            left = self.factor[:, rows]
+            return left.T @ (left if columns is None else self.factor[:, columns])
+        columns = rows if columns is None else columns
+        assert self._matrix is not None
+        if len(columns) == self.p and np.array_equal(columns, np.arange(self.p)):
+            block = self._matrix[rows]
+        else:
+            block = self._matrix[rows[:, None], columns]
+        block /= self.scale[rows, None]
+        block /= self.scale[columns]
+        return block
+
+    def _whole(self) -> Floats:
+        return self.block(np.arange(self.p))
+
+    def independent(self, variables: Indices) -> bool:
+        """Tell whether these variables' block of S is positive definite."""
+        if self._data is not None and len(variables) > len(self._data):
+            return False
+        # With few samples the first columns are already dependent.
+        if len(variables) > 2 * _CHUNK and not self.independent(variables[:_CHUNK]):
+            return False
+        return is_definite(self.block(variables), self.margin)
+
+    @cached_property
+    def definite(self) -> bool:
+        """Whether S is positive definite."""
+        return self.independent(np.arange(self.p))
+
+    @cached_property
+    def _low_rank(self) -> tuple[Floats, float]:
+        """A pivoted factor, and a bound on its error in the spectral norm."""
+        factor, _ = pivoted_root(self._whole(), self.slack / 10)
+        squares = 0.0
+        for start in range(0, self.p, _CHUNK):
+            rows = np.arange(start, min(start + _CHUNK, self.p))
+            error = self.block(rows, np.arange(self.p))
+            error -= factor[:, rows].T @ factor
+            squares += blas.dnrm2(error.ravel()) ** 2
+        return factor, squares**0.5
+
+    def _semidefinite_within(self, tolerance: float) -> bool:
+        if self.block(self.constants, self.varying).any():
+            return False
+        if self.block(self.constants).any():
+            return False
+        return self._low_rank[1] <= tolerance or is_definite(self._whole(), -tolerance)
+
+    @property
+    def semidefinite(self) -> bool:
+        """Whether S is positive semidefinite, up to the rounding with which it arrived."""
+        return self.from_data or self.remember(
+            "semidefinite", lambda: self.definite or self._semidefinite_within(self.slack)
+        )
+
+    @cached_property
+    def spoilt_by_rounding(self) -> bool:
+        """Whether S arrived rounded and is indefinite at face value."""
+        if self.from_data or self.slack == self.zero or self.definite:
+            return False
+        return not self._semidefinite_within(self.zero)
+
+    @cached_property
+    def factor(self) -> Floats:
+        """A matrix F with few rows such that FᵀF is the semidefinite correlation matrix."""
+        if self._data is not None:
+            return self._data / self.scale
+        factor, error = self._low_rank
+        if error <= self.slack:
+            return factor
+        values, vectors = np.linalg.eigh(self._whole())
+        kept = values > self.zero
+        return (vectors[:, kept] * np.sqrt(values[kept])).T
+
+    @cached_property
+    def rank(self) -> int:
+        """The number of clearly positive eigenvalues."""
+        return int((np.linalg.eigvalsh(self.factor @ self.factor.T) > self.margin).sum())
+
+    @cached_property
+    def proportional(self) -> list[Indices]:
+        """The groups of columns that are multiples of one another."""
+        # Proportional columns project alike, so sorting puts them side by side.
+        probe = np.random.default_rng(0).standard_normal(len(self.factor))
+        order = self.varying[np.argsort(np.abs(probe @ self.factor)[self.varying], kind="stable")]
+        columns = self.factor[:, order]
+        cosines = np.abs(np.einsum("ij,ij->j", columns[:, 1:], columns[:, :-1]))
+        joined = np.concatenate([[False], cosines >= 1 - self.slack, [False]])
+        ends = np.flatnonzero(np.diff(joined)).reshape(-1, 2)
+        return sorted((np.sort(order[start : stop + 1]) for start, stop in ends), key=min)
+
+    def _off_diagonal_rows(self, summarise: Callable[[Floats], Floats]) -> Floats:
+        summaries = []
+        for start in range(0, self.p, _CHUNK):
+            rows = np.arange(start, min(start + _CHUNK, self.p))
+            block = self.block(rows, np.arange(self.p))
+            block[rows - start, rows] = 0.0
+            summaries.append(summarise(block))
+        return np.concatenate(summaries)
+
+    @cached_property
+    def largest_correlation(self) -> float:
+        """The largest correlation between two variables, or 0 if none is positive."""
+        return float(self._off_diagonal_rows(lambda block: block.max(axis=1)).max())
+
+    @cached_property
+    def spanning_numbers(self) -> Indices:
+        """For each variable, a number of other columns that it takes at least to span it."""
+        depth = min(32, self.p)
+
+        def dominated(block: Floats) -> Floats:
+            largest = np.sort(np.partition(-np.abs(block), depth - 1)[:, :depth])
+            return (-largest.cumsum(axis=1) < 1 - self.margin).sum(axis=1)
+
+        # By Gershgorin's theorem, k + 1 columns are independent if k correlations never sum to 1.
+        counts = self._off_diagonal_rows(dominated).astype(int)
+        return 1 + np.maximum(counts[self.varying].min(), np.minimum(counts, 1))
+
+
+_GEOMETRIES: WeakKeyDictionary[Moments, Geometry] = WeakKeyDictionary()
+
+
+def geometry_of(moments: Moments) -> Geometry:
+    """Return the one `Geometry` of these moments."""
+    if moments not in _GEOMETRIES:
+        _GEOMETRIES[moments] = Geometry(moments)
+    return _GEOMETRIES[moments]

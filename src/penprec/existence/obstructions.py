@@ -1,0 +1,289 @@
+"""Evidence that the estimate does not exist."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from penprec.existence.box import Box
+from penprec.existence.geometry import EPSILON, Geometry
+from penprec.existence.problem import Evidence, Problem, Verdict, are_variables
+from penprec.existence.rates import LOWER, MARGIN, UPPER, Rates
+from penprec.typing import Floats, Indices
+
+
+class Obstruction(Evidence):
+    """Evidence that no maximum is attained."""
+
+    verdict = Verdict.DOES_NOT_EXIST
+
+
+class Ray(Obstruction):
+    """A semidefinite direction D such that the objective keeps growing along Θ + tD."""
+
+    @abstractmethod
+    def direction(self, p: int) -> Floats:
+        """Return D as a p × p matrix, in the units of the precision matrix."""
+
+
+def _embedded(block: Floats, variables: Indices, p: int) -> Floats:
+    matrix = np.zeros((p, p))
+    matrix[np.ix_(variables, variables)] = block
+    return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class NullRay(Ray):
+    """Linear dependencies: column `dependent[k]` plus `basis` times `coefficients[:, k]` is 0.
+
+    With these null vectors as the columns of V, the direction is VVᵀ. The log determinant gains
+    log t for each of them, which is more than the penalties charge.
+    """
+
+    basis: Indices
+    dependent: Indices
+    coefficients: Floats
+
+    rule = "null_ray"
+    proposition = "sharpens Propositions 2, 4, 7 and 9"
+
+    def at_fault(self) -> Indices:
+        return np.union1d(self.basis[self.coefficients.any(axis=1)], self.dependent)
+
+    def direction(self, p: int) -> Floats:
+        vectors = np.vstack([self.coefficients, np.eye(len(self.dependent))])
+        return _embedded(vectors @ vectors.T, np.concatenate([self.basis, self.dependent]), p)
+
+    def is_null(self, geometry: Geometry) -> bool:
+        """Check that S annihilates the vectors, or is negative on them."""
+        basis, dependent = self.basis, self.dependent
+        if not (len(dependent) and are_variables(np.concatenate([basis, dependent]), geometry.p)):
+            return False
+        if self.coefficients.shape != (len(basis), len(dependent)):
+            return False
+        weights = self.coefficients * geometry.scale[basis, None] / geometry.scale[dependent]
+        products = geometry.block(basis) @ weights + 2 * geometry.block(basis, dependent)
+        trace = ((weights * products).sum(axis=0) + (geometry.variances[dependent] > 0)).sum()
+        # A bound from below on the smallest eigenvalue of VᵀV.
+        least = 1 + (weights**2).sum() if len(dependent) == 1 else 1.0
+        return bool(trace <= geometry.zero * least < math.inf)
+
+    def cost(self, rates: Rates) -> float:
+        """Return the multiple of log t that the penalties charge."""
+        basis, coefficients = self.basis, self.coefficients
+        pairs = rates.pair_log(UPPER)
+        within = pairs.between(basis, basis)
+        entries, sizes = coefficients @ coefficients.T, abs(coefficients) @ abs(coefficients).T
+        # Where cancellation leaves a sign in doubt, charge the dearer one.
+        charges = np.where(abs(entries) < 1e-9 * sizes, np.maximum(*within), within.charge(entries))
+        return float(
+            math.fsum(rates.diagonal_log(UPPER)[self.at_fault()])
+            + np.triu(charges, 1).sum()
+            + pairs.between(basis, self.dependent).charge(coefficients).sum()
+        )
+
+    def holds(self, problem: Problem, rates: Rates) -> bool:
+        if not self.is_null(problem.geometry):
+            return False
+        return self.cost(rates) < len(self.dependent) * (1 - MARGIN)
+
+    def cause(self, problem: Problem) -> str:
+        """Describe the dependencies."""
+        geometry, variables = problem.geometry, self.at_fault()
+        links = np.count_nonzero(self.coefficients, axis=0)
+        if not links.any():
+            return f"the variance is 0 in the constant {problem.columns(variables)}"
+        if (links == 1).all():
+            groups = [
+                np.union1d(self.dependent[row != 0], [variable])
+                for variable, row in zip(self.basis, self.coefficients, strict=True)
+                if row.any()
+            ]
+            others = [f", as are {problem.columns(group)}" for group in groups[1:5]]
+            more = f" and {len(groups) - 5} more groups" if len(groups) > 5 else ""
+            return f"{problem.columns(groups[0])} are proportional{''.join(others)}{more}"
+        rank = len(variables) - len(self.dependent)
+        dependence = f"{problem.columns(variables)} are linearly dependent, with rank {rank}"
+        if geometry.n_samples is not None and geometry.n_samples - 1 <= rank:
+            return f"{geometry.n_samples:g} samples are too few for {geometry.p} variables: " + (
+                dependence
+            )
+        return dependence
+
+    def reason(self, problem: Problem) -> str:
+        return (
+            f"S is singular, because {self.cause(problem)}. Along a ray Θ + tD on these columns "
+            f"the likelihood gains {len(self.dependent)}·log t and the penalties charge only "
+            f"{self.cost(problem.rates()):.4g}·log t, so the objective grows without bound."
+        )
+
+
+class Tie(NullRay):
+    """Dependencies whose gain the diagonal penalty matches in the limit, but never exceeds."""
+
+    rule = "tie"
+    proposition = "settles the boundary of Corollary 2"
+
+    def holds(self, problem: Problem, rates: Rates) -> bool:
+        geometry = problem.geometry
+        if not (self.is_null(geometry) and geometry.semidefinite):
+            return False
+        form, variables = rates.diagonal_tails.form, self.at_fault()
+        constant = not geometry.variances[variables].any()
+        exact = form in ("log", "log1p") and rates.pairs_are_free
+        if not (exact or (form == "log1p" and constant and rates.minimal_at_zero)):
+            return False
+        charged = math.fsum(rates.diagonal_log(UPPER)[variables])
+        return charged <= len(self.dependent) * (1 + 4 * EPSILON)
+
+    def reason(self, problem: Problem) -> str:
+        return (
+            f"S is singular, because {self.cause(problem)}. The diagonal penalty's rate is exactly "
+            "at the threshold for these columns, so the objective never attains its supremum."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _MatrixRay(Ray):
+    """A direction given by its block on some variables, in the units of the precision matrix."""
+
+    variables: Indices
+    matrix: Floats
+
+    def at_fault(self) -> Indices:
+        return self.variables
+
+    def direction(self, p: int) -> Floats:
+        return _embedded(self.matrix, self.variables, p)
+
+    def _normalised(self, scale: Floats) -> Floats | None:
+        """Return the block in units of `scale` with trace 1, if it is semidefinite."""
+        block = self.matrix * np.outer(scale, scale)
+        if not (np.isfinite(block).all() and np.array_equal(block, block.T) and block.trace() > 0):
+            return None
+        block /= block.trace()
+        return block if np.linalg.eigvalsh(block)[0] >= -10 * len(block) * EPSILON else None
+
+    def _is_well_formed(self, p: int) -> bool:
+        return are_variables(self.variables, p) and self.matrix.shape == (len(self.variables),) * 2
+
+
+class GraphRay(_MatrixRay):
+    """A direction that S annihilates and that moves only entries of small total rate."""
+
+    rule = "null_ray"
+    proposition = "extends Proposition 9 to free and forbidden edges"
+
+    def holds(self, problem: Problem, rates: Rates) -> bool:
+        geometry, variables = problem.geometry, self.variables
+        if not self._is_well_formed(geometry.p):
+            return False
+        block = self._normalised(geometry.scale[variables])
+        if block is None or np.vdot(geometry.block(variables), block) > geometry.zero:
+            return False
+        pairs = rates.pair_log(UPPER).between(variables, variables).charge(block)
+        return rates.diagonal_log(UPPER)[variables].sum() + np.triu(pairs, 1).sum() < 1 - MARGIN
+
+    def reason(self, problem: Problem) -> str:
+        return (
+            f"No positive definite matrix agrees with S on the free entries of "
+            f"{problem.columns(self.variables)}, so the objective grows without bound along a ray "
+            "Θ + tD that moves only those entries."
+        )
+
+
+class LinearRay(_MatrixRay):
+    """A direction along which an indefinite S rewards more than the penalties charge."""
+
+    rule = "indefinite"
+    proposition = "goes beyond the paper, which takes S to be semidefinite"
+
+    def holds(self, problem: Problem, rates: Rates) -> bool:
+        geometry, variables = problem.geometry, self.variables
+        if not self._is_well_formed(geometry.p):
+            return False
+        if rates.diagonal_linear(UPPER)[variables].max(initial=0) == math.inf:
+            return False
+        box = Box.linear(geometry, rates, variables, UPPER)
+        block = self._normalised(box.scale)
+        return block is not None and box.support(block) < -geometry.exact_margin
+
+    def reason(self, problem: Problem) -> str:
+        least = np.linalg.eigvalsh(problem.geometry.block(self.variables))[0]
+        return (
+            f"S is indefinite: on the correlation scale, {problem.columns(self.variables)} have an "
+            f"eigenvalue of {least:.3g}. No positive definite matrix lies within the penalties' "
+            "limiting slopes of S, so the objective grows linearly along a ray Θ + tD."
+        )
+
+
+@dataclass(frozen=True)
+class Pole(Obstruction):
+    """The penalty tends to −∞ at 0."""
+
+    rule = "pole"
+    proposition = "matches Section 7.2"
+    needs_regularity = False
+
+    def holds(self, problem: Problem, rates: Rates) -> bool:
+        return rates.tails.pole and rates.acts and rates.diagonal_tails.finite
+
+    def reason(self, problem: Problem) -> str:
+        return (
+            "The penalty tends to −∞ at 0, so whatever the data, the objective grows without "
+            "bound as an entry approaches 0."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Collapse(Obstruction):
+    """The diagonal penalty rewards shrinking these variables' diagonal entries to 0."""
+
+    variables: Indices
+
+    rule = "at_zero"
+    proposition = "matches Proposition 11, and adds its boundary case"
+    needs_regularity = False
+
+    def at_fault(self) -> Indices:
+        return self.variables
+
+    def holds(self, problem: Problem, rates: Rates) -> bool:
+        geometry, tails = problem.geometry, rates.diagonal_tails
+        if not (len(self.variables) and are_variables(self.variables, geometry.p)):
+            return False
+        if not tails.finite or (rates.acts and not rates.tails.finite):
+            return False
+        if (rates.at_zero[self.variables] > 1).all():
+            return True
+        exactly_log = tails.form == "log" and (rates.diagonal_log(LOWER) == 1).all()
+        return bool(
+            exactly_log
+            and rates.minimal_at_zero
+            and geometry.variances.any()
+            and geometry.semidefinite
+        )
+
+    def reason(self, problem: Problem) -> str:
+        return (
+            "Towards 0 the diagonal penalty falls at least as fast as log x in "
+            f"{problem.columns(self.variables)}, so the objective keeps rising as those diagonal "
+            "entries shrink."
+        )
+
+
+@dataclass(frozen=True)
+class Open(Evidence):
+    """No rule applies."""
+
+    why: str
+
+    verdict = Verdict.UNDETERMINED
+    rule = "none"
+
+    def holds(self, problem: Problem, rates: Rates) -> bool:
+        return False
+
+    def reason(self, problem: Problem) -> str:
+        return f"No rule applies, because {self.why}."

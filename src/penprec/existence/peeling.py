@@ -1,0 +1,90 @@
+"""Remove the variables that cannot take part in any escape to infinity.
+
+Along a direction in which the objective does not fall, each variable that moves is a linear
+combination of its neighbours: those joined to it by a pair of finite log rate.
+"""
+
+import math
+
+import numpy as np
+
+from penprec.existence.geometry import Geometry
+from penprec.existence.problem import are_variables
+from penprec.existence.rates import LOWER, MARGIN, Rates
+from penprec.typing import Indices, Mask
+
+#: Up to this many neighbours are always tested. More than the rank nearly always span everything.
+_FEW = 16
+
+
+def finite_edges(rates: Rates, variables: Indices) -> Mask:
+    """Return the graph of the pairs that have a finite log rate for either sign."""
+    finite = rates.pair_log(LOWER).smaller < math.inf
+    if finite.size == 1:
+        edges = np.full((len(variables), len(variables)), finite.item())
+    else:
+        edges = finite[variables][:, variables]
+    np.fill_diagonal(edges, False)
+    return edges
+
+
+def _movable(geometry: Geometry, rates: Rates) -> Mask:
+    """Mark the variables that their own diagonal penalty does not already hold."""
+    rate = rates.diagonal_log(LOWER)
+    return (rate < math.inf) & ((geometry.variances > 0) | (rate <= 1 + MARGIN))
+
+
+def unpeeled(geometry: Geometry, rates: Rates, order: Indices) -> Indices:
+    """Return the variables that are left after peeling."""
+    left = _movable(geometry, rates)
+    left[order] = False
+    return np.flatnonzero(left)
+
+
+def _escapes_span(geometry: Geometry, variable: int, neighbours: Indices) -> bool:
+    both = np.append(neighbours, variable)
+    if geometry.independent(both):
+        return True
+    block = geometry.block(both)
+    rank_with = (np.linalg.eigvalsh(block) > geometry.margin).sum()
+    return bool(rank_with > (np.linalg.eigvalsh(block[:-1, :-1]) > geometry.zero).sum())
+
+
+def is_peeling_order(geometry: Geometry, rates: Rates, order: Indices) -> bool:
+    """Check that no variable, when its turn comes, is spanned by the neighbours it has left."""
+    if not len(order):
+        return True
+    if not are_variables(order, geometry.p):
+        return False
+    edges, left = finite_edges(rates, np.arange(geometry.p)), _movable(geometry, rates)
+    for variable in order:
+        left[variable] = False
+        if not _escapes_span(geometry, variable, np.flatnonzero(edges[variable] & left)):
+            return False
+    return True
+
+
+def peel(geometry: Geometry, rates: Rates, budget: float) -> Indices:
+    """Return an order of removal, spending about `budget` operations on large neighbourhoods."""
+    left = _movable(geometry, rates)
+    rate = rates.pair_log(LOWER)
+    if rate.is_uniform and rate.smaller.item() < math.inf:
+        return np.empty(0, dtype=int)  # In a complete graph, scaling does the same job at once.
+    edges = finite_edges(rates, np.arange(geometry.p))
+    degrees = np.count_nonzero(edges & left, axis=1)
+    waiting, order = left.copy(), []
+    largest = max(_FEW, len(geometry.factor) - 1)
+    while waiting.any():
+        variable = int(np.where(waiting, degrees, geometry.p).argmin())
+        if degrees[variable] > _FEW:
+            budget -= float(degrees[variable]) ** 3
+        if degrees[variable] > largest or (degrees[variable] > _FEW and budget < 0):
+            break
+        waiting[variable] = False
+        neighbours = np.flatnonzero(edges[variable] & left)
+        if _escapes_span(geometry, variable, neighbours):
+            order.append(variable)
+            left[variable] = False
+            degrees[neighbours] -= 1
+            waiting[neighbours] = True
+    return np.array(order, dtype=int)

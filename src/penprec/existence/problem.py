@@ -1,0 +1,79 @@
+"""The question that is being decided, and the form of an answer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from penprec.existence.geometry import Geometry
+from penprec.existence.rates import Rates
+from penprec.penalties.base import DiagonalPenalty, Penalty
+from penprec.typing import Floats, Indices, Penalise
+from penprec.validation import describe_columns
+
+
+class Verdict(StrEnum):
+    """Whether the objective attains a global maximum."""
+
+    EXISTS = "exists"
+    DOES_NOT_EXIST = "does_not_exist"
+    UNDETERMINED = "undetermined"
+
+
+class Problem(NamedTuple):
+    """A covariance matrix with bound penalties."""
+
+    geometry: Geometry
+    penalty: Penalty | None
+    diagonal: DiagonalPenalty | None
+    penalise: Penalise
+    general_position: bool = False
+
+    def rates(self) -> Rates:
+        """Read the penalties' tails."""
+        return Rates(self.penalty, self.diagonal, self.penalise, self.geometry.p)
+
+    def columns(self, variables: Iterable[int]) -> str:
+        """Name variables in a sentence."""
+        return describe_columns(variables, self.geometry.names)
+
+
+class Evidence(ABC):
+    """The ground for a verdict, which can be checked without knowing how it was found."""
+
+    verdict: ClassVar[Verdict]
+    #: A short, stable name.
+    rule: ClassVar[str]
+    #: The result in Carter's paper that the rule matches or sharpens.
+    proposition: ClassVar[str | None] = None
+    #: Whether the rule presumes the regularity that `Rates.irregularity` tests.
+    needs_regularity: ClassVar[bool] = True
+
+    def proves(self, problem: Problem, rates: Rates) -> bool:
+        """Check the rule's hypotheses and the evidence itself."""
+        if not rates.declared or (self.needs_regularity and rates.irregularity):
+            return False
+        return bool(self.holds(problem, rates))
+
+    @abstractmethod
+    def holds(self, problem: Problem, rates: Rates) -> bool:
+        """Check the evidence itself."""
+
+    @abstractmethod
+    def reason(self, problem: Problem) -> str:
+        """Explain the verdict in a sentence or two."""
+
+    def at_fault(self) -> Indices:
+        """Return the variables that stand in the way of a maximum."""
+        return np.empty(0, dtype=int)
+
+    def dual_point(self, problem: Problem) -> Floats | None:
+        """Return a positive definite matrix that the penalties let S move to, if one is known."""
+        return None
+
+
+def are_variables(variables: Indices, p: int) -> bool:
+    """Tell whether an array lists distinct variables."""
+    return len(np.unique(variables[(variables >= 0) & (variables < p)])) == len(variables)

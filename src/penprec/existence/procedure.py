@@ -1,0 +1,214 @@
+"""The rules in order. Searches only propose evidence: it counts once it has passed its check."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from penprec.existence import witnesses
+from penprec.existence.box import Box
+from penprec.existence.certificates import (
+    Completion,
+    Definite,
+    DualPoint,
+    Equicorrelation,
+    GeneralPosition,
+    LowRankCompletion,
+    Peeling,
+    Scaling,
+    StrongDiagonal,
+    Universal,
+)
+from penprec.existence.obstructions import Collapse, GraphRay, LinearRay, NullRay, Open, Pole, Tie
+from penprec.existence.peeling import finite_edges, peel, unpeeled
+from penprec.existence.problem import Evidence, Problem
+from penprec.existence.rates import LOWER, MARGIN, UPPER, Rates, off_diagonal
+from penprec.existence.scaling import Outcome, effective_rates, scale
+from penprec.existence.separation import lifted, separate
+from penprec.existence.stresses import Framework
+from penprec.typing import Floats, Indices
+
+
+class Effort(NamedTuple):
+    """Limits on the searches, counted in steps so that verdicts do not depend on the machine."""
+
+    #: Whether to look for evidence against existence when S is semidefinite.
+    refutes: bool
+    scalings: int
+    #: Roughly how many floating-point operations each other search may spend.
+    operations: float
+
+    def eigendecompositions(self, p: int) -> int:
+        """Return how many steps of a dense search are allowed."""
+        return min(int(self.operations / (10 * p**3 + 1e7)), 3000)
+
+
+FULL = Effort(refutes=True, scalings=200, operations=5e11)
+#: For when a failure to prove existence costs little.
+QUICK = Effort(refutes=False, scalings=24, operations=5e8)
+
+
+def find_evidence(problem: Problem, effort: Effort = FULL) -> Evidence:
+    """Return the first evidence that holds, or an account of why there is none."""
+    search = _Search(problem, effort)
+    for evidence in search.proposals():
+        if evidence.proves(problem, search.rates):
+            return evidence
+    return Open(search.difficulty)
+
+
+class _Search:
+    """Proposes evidence for one problem, cheapest first."""
+
+    def __init__(self, problem: Problem, effort: Effort) -> None:
+        self.problem, self.geometry, self.effort = problem, problem.geometry, effort
+        self.rates: Rates = problem.rates()
+        self.difficulty = (
+            "S is singular or nearly so, and the penalties' rates are at a threshold, or between "
+            "those known to be enough and those known to be too small"
+        )
+
+    def proposals(self) -> Iterator[Evidence]:
+        if irregularity := self.rates.irregularity:
+            self.difficulty = irregularity
+            yield Pole()
+            yield Collapse(np.flatnonzero(self.rates.at_zero > 1))
+            yield Collapse(np.arange(self.geometry.p))
+            return
+        yield Definite()
+        yield from self._constant_columns()
+        if not self.geometry.semidefinite or self._slopes_must_cover_rounding():
+            yield from self._indefinite()
+            return
+        yield StrongDiagonal()
+        yield Universal()
+        yield from self._singular()
+
+    def _slopes_must_cover_rounding(self) -> bool:
+        """A lasso is solved to optimality, so for it S has to be taken at face value."""
+        if not self.geometry.rounding:
+            return False
+        slopes = off_diagonal(self.rates.pair_linear(LOWER).smaller)
+        linear = slopes.min() > 0 and self.geometry.variances.all()
+        return bool(linear and self.geometry.spoilt_by_rounding)
+
+    def _constant_columns(self) -> Iterator[Evidence]:
+        constants = self.geometry.constants
+        if len(constants):
+            rate = self.rates.diagonal_log(UPPER)[constants]
+            yield witnesses.constant_ray(constants[rate < 1 - MARGIN])
+            yield _as_tie(witnesses.constant_ray(constants[rate <= 1]))
+
+    def _indefinite(self) -> Iterator[Evidence]:
+        geometry, everything = self.geometry, np.arange(self.geometry.p)
+        self.difficulty = (
+            "S is indefinite, and the penalties' slopes are too close to the least that would "
+            "bring a positive definite matrix within reach"
+        )
+        box = Box.linear(geometry, self.rates, everything, LOWER)
+        iterations = max(FULL.eigendecompositions(geometry.p), 20)
+        point, direction = separate(box, geometry.exact_margin, iterations)
+        if point is not None:
+            yield DualPoint(point * box.units)
+        elif direction is not None:
+            yield LinearRay(*_trimmed(direction / box.units, everything))
+
+    def _singular(self) -> Iterator[Evidence]:
+        geometry, rates = self.geometry, self.rates
+        if self.effort.refutes:
+            # First, because these name the fault best and cost almost nothing.
+            yield from witnesses.proportional_columns(geometry, rates)
+        nothing = np.empty(0, dtype=int)
+        if off_diagonal(rates.pair_log(LOWER).positive).min() == math.inf:
+            yield Equicorrelation(nothing, geometry.largest_correlation)
+        order = peel(geometry, rates, self.effort.operations / 100)
+        core = unpeeled(geometry, rates, order)
+        if len(order) or len(core) < geometry.p:
+            yield from [Peeling(order)] if not len(core) or geometry.independent(core) else []
+        if self.effort.refutes:
+            yield from witnesses.first_columns(geometry, core)
+        ridge, crowded = self._scaled(core)
+        if ridge is not None:
+            yield Scaling(order, ridge)
+        if self.effort.refutes:
+            yield from self._dependencies(core, crowded)
+        yield from self._completions(order, core)
+        if self.problem.general_position:
+            yield GeneralPosition(order)
+
+    def _scaled(self, core: Indices) -> Outcome:
+        geometry, iterations = self.geometry, self.effort.scalings
+        effective = effective_rates(geometry, self.rates, core)
+        weak = effective <= 1 + MARGIN
+        if weak.sum() - len(geometry.factor) > effective[weak].sum():
+            return Outcome(crowded=core[weak])
+        key = (core.tobytes(), effective.tobytes(), iterations)
+        return geometry.remember(key, lambda: scale(geometry, core, effective, iterations))
+
+    def _dependencies(self, core: Indices, crowded: Indices | None) -> Iterator[Evidence]:
+        for variables in self._suspects(core, crowded):
+            for ray in witnesses.dependencies(self.geometry, self.rates, variables):
+                yield ray
+                yield _as_tie(ray)
+
+    def _suspects(self, core: Indices, crowded: Indices | None) -> Iterator[Indices]:
+        if crowded is not None:
+            yield crowded
+        if crowded is None or len(crowded) < len(core):
+            yield core
+        rate = self.rates.pair_log(UPPER).between(core, core)
+        if not rate.is_uniform:
+            for edges in (rate.smaller == 0, finite_edges(self.rates, core)):
+                np.fill_diagonal(edges, False)
+                yield from witnesses.singular_cliques(self.geometry, core, edges)
+
+    def _completions(self, order: Indices, core: Indices) -> Iterator[Evidence]:
+        geometry, rates = self.geometry, self.rates
+        rate = rates.pair_log(LOWER).between(core, core)
+        if len(core) < 2 or max(off_diagonal(each).max() for each in rate) < math.inf:
+            return
+        yield from self._by_stresses(order, core)
+        if not (iterations := self.effort.eigendecompositions(len(core))):
+            return
+        box = Box.signs(geometry, rates, core)
+        point, direction = separate(box, geometry.margin, iterations)
+        if point is not None:
+            yield Completion(order, point)
+        elif direction is not None and self.effort.refutes:
+            yield from self._polished(direction, core)
+
+    def _by_stresses(self, order: Indices, core: Indices) -> Iterator[Evidence]:
+        factor, edges = self.geometry.factor[:, core], finite_edges(self.rates, core)
+        entries = np.count_nonzero(edges) * len(factor)
+        if entries > 2e7:
+            return
+        iterations = min(int(self.effort.operations / (100 * entries + 1e6)), 2000)
+        shift, stress = Framework(factor, edges).split(np.eye(len(core)), 1e-8, iterations)
+        yield LowRankCompletion(order, shift)
+
+    def _polished(self, direction: Floats, core: Indices) -> Iterator[Evidence]:
+        """Turn a nearly null direction into exactly null ones."""
+        geometry = self.geometry
+        for cut in (1e-9, 1e-5, 1e-3):
+            kept = direction.diagonal() > cut * direction.diagonal().max()
+            variables, block = core[kept], direction[np.ix_(kept, kept)]
+            yield from witnesses.dependencies(geometry, self.rates, variables)
+            edges = (block != 0) & finite_edges(self.rates, variables)
+            if np.count_nonzero(edges) * len(geometry.factor) <= 2e7:
+                stress = Framework(geometry.factor[:, variables], edges).split(block, 1e-15, 2000)[
+                    1
+                ]
+                scale = geometry.scale[variables]
+                yield GraphRay(*_trimmed(lifted(stress) / np.outer(scale, scale), variables))
+
+
+def _as_tie(ray: NullRay) -> Tie:
+    return Tie(ray.basis, ray.dependent, ray.coefficients)
+
+
+def _trimmed(matrix: Floats, variables: Indices) -> tuple[Indices, Floats]:
+    """Drop the rows and columns that are 0."""
+    used = matrix.any(axis=0)
+    block = matrix[np.ix_(used, used)]
+    return variables[used], (block + block.T) / 2

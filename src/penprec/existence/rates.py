@@ -1,0 +1,172 @@
+"""The penalties' tails, entry by entry, in the units of the existence rules."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from penprec.penalties.base import DiagonalPenalty, Penalty, weighted
+from penprec.penalties.tails import DiagonalTails, Rate, Tails
+from penprec.typing import Floats, Indices, Mask, Penalise
+
+#: Existence is proved from lower bounds on the rates, and disproved from upper ones.
+LOWER, UPPER = 0, 1
+#: Rates closer than this to a threshold satisfy no strict inequality.
+MARGIN = 1e-9
+
+_NO_PENALTY = Tails(log_rate=0.0, vanishes=True)
+_NO_DIAGONAL = DiagonalTails(log_rate=0.0, form="linear")
+
+
+def per_pair(rate: float) -> float:
+    """Convert the rate of one entry, as penalties declare it, to that of a symmetric pair."""
+    return 2.0 * rate
+
+
+def _bound(rate: Rate | Floats, side: int) -> float:
+    return rate[side] if isinstance(rate, tuple) else rate  # type: ignore[return-value]
+
+
+class Signed(NamedTuple):
+    """A rate for each pair and sign. Each matrix is p × p, or 1 × 1 where all pairs are alike."""
+
+    positive: Floats
+    negative: Floats
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether all pairs are alike."""
+        return self.positive.size == 1
+
+    @property
+    def smaller(self) -> Floats:
+        """The rate of the cheaper sign."""
+        return self.positive if self.positive is self.negative else np.minimum(*self)
+
+    def between(self, rows: Indices, columns: Indices) -> "Signed":
+        """Return the rates of a block of pairs."""
+        if self.is_uniform:
+            return self
+        block = np.ix_(rows, columns)
+        positive = self.positive[block]
+        same = self.positive is self.negative
+        return Signed(positive, positive if same else self.negative[block])
+
+    def charge(self, entries: Floats) -> Floats:
+        """Return the rate that matches the sign of each entry, and 0 for a zero."""
+        return np.where(entries > 0, self.positive, np.where(entries < 0, self.negative, 0.0))
+
+
+def off_diagonal(matrix: Floats) -> Floats:
+    """Return a square matrix's off-diagonal entries, or the one entry that stands for them."""
+    p = len(matrix)
+    return matrix if p == 1 else matrix.ravel()[1:].reshape(p - 1, p + 1)[:, :-1]
+
+
+class Rates:
+    """How fast the penalties grow, with each symmetric pair counted once."""
+
+    def __init__(
+        self, penalty: Penalty | None, diagonal: DiagonalPenalty | None, penalise: Penalise, p: int
+    ) -> None:
+        self.p = p
+        self.penalise = penalise
+        self.penalty = penalty = penalty if p > 1 else None
+        tails = _NO_PENALTY if penalty is None else penalty.tails
+        diagonal_tails = _NO_DIAGONAL if diagonal is None else diagonal.tails
+        #: Whether the penalties declare their tails. If not, nothing else here means anything.
+        self.declared = tails is not None and diagonal_tails is not None
+        self.tails = tails or _NO_PENALTY
+        self.diagonal_tails = diagonal_tails or _NO_DIAGONAL
+        self._pairs: dict[float, Signed] = {}
+
+    def diagonal_log(self, side: int) -> Floats:
+        """Return the growth of each diagonal penalty against log x."""
+        return np.full(self.p, _bound(self.diagonal_tails.log_rate, side), dtype=float)
+
+    def diagonal_linear(self, side: int) -> Floats:
+        """Return the growth of each diagonal penalty against x."""
+        return np.full(self.p, _bound(self.diagonal_tails.linear_rate, side), dtype=float)
+
+    @property
+    def at_zero(self) -> Floats:
+        """The growth of each diagonal penalty against log x as x → 0."""
+        return np.full(self.p, self.diagonal_tails.zero_rate, dtype=float)
+
+    def pair_log(self, side: int) -> Signed:
+        """Return the growth of each pair's penalty against log x."""
+        return self._weighted(self._unweighted(self.tails.log_rate, side))
+
+    def pair_linear(self, side: int) -> Signed:
+        """Return the growth of each pair's penalty against x."""
+        return self._weighted(self._unweighted(self.tails.linear_rate, side))
+
+    def _unweighted(self, rate: Rate, side: int) -> float:
+        if self.penalise == "precision":
+            return per_pair(_bound(rate, side))
+        # Partial correlations lie in [-1, 1], so the tails never come into play.
+        return math.inf if self.tails.barrier and side == UPPER else 0.0
+
+    @cached_property
+    def _multipliers(self) -> tuple[Floats, Floats]:
+        if self.penalty is None:
+            return (np.zeros((1, 1)),) * 2
+        return self.penalty.multipliers()
+
+    def _weighted(self, rate: float) -> Signed:
+        if rate not in self._pairs:
+            positive, negative = self._multipliers
+            first = weighted(positive, rate)
+            second = first if negative is positive else weighted(negative, rate)
+            self._pairs[rate] = Signed(first, second)
+        return self._pairs[rate]
+
+    @property
+    def least_pair_log(self) -> float:
+        """The smallest log rate of any pair and sign."""
+        penalty = self.penalty
+        if penalty is None:
+            return 0.0
+        if penalty.weights is None and penalty.positive == penalty.negative == 1:
+            return self._unweighted(self.tails.log_rate, LOWER)
+        return float(off_diagonal(self.pair_log(LOWER).smaller).min())
+
+    @cached_property
+    def penalised(self) -> Mask:
+        """The pairs on which the penalty acts: neither free nor forbidden."""
+        positive, negative = ((0 < each) & (each < math.inf) for each in self._multipliers)
+        return positive | negative
+
+    @property
+    def acts(self) -> bool:
+        """Whether the penalty acts on any pair."""
+        return bool(off_diagonal(self.penalised).any())
+
+    @property
+    def pairs_are_free(self) -> bool:
+        """Whether every off-diagonal penalty is identically 0."""
+        largest = max(off_diagonal(each).max() for each in self._multipliers)
+        return bool(largest == 0 or (self.tails.vanishes and largest < math.inf))
+
+    @property
+    def minimal_at_zero(self) -> bool:
+        """Whether every off-diagonal penalty is smallest at 0."""
+        return self.tails.minimal_at_zero or not self.acts
+
+    @property
+    def irregularity(self) -> str | None:
+        """What puts the penalties outside the hypotheses of the tail rules, if anything."""
+        off, diagonal = self.tails, self.diagonal_tails
+        if not self.declared:
+            return "a penalty does not declare its `tails`"
+        regular = off.lower_semicontinuous and off.bounded_below and off.finite and not off.pole
+        if not regular and self.acts:
+            return "the penalty is not lower semicontinuous, bounded below and finite at 0"
+        if diagonal is _NO_DIAGONAL:
+            return None
+        if not (diagonal.lower_semicontinuous and diagonal.finite and diagonal.bounded_below):
+            return "the diagonal penalty is not lower semicontinuous, finite and bounded below"
+        if self.at_zero.max() >= 1:
+            return "the diagonal penalty falls as fast as log x towards 0"
+        return None

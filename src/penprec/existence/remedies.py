@@ -1,0 +1,163 @@
+"""Changes that give a maximum. Each is offered only once it is proved to."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator
+
+import numpy as np
+
+from penprec.existence.auto import auto_suffices
+from penprec.existence.obstructions import Collapse, Pole
+from penprec.existence.problem import Evidence, Problem, Verdict
+from penprec.existence.procedure import QUICK, find_evidence
+from penprec.existence.rates import LOWER, off_diagonal
+from penprec.penalties import L1, LinearDiagonal, Log1pDiagonal, LogDiagonal
+
+#: Diagonal rates are searched in steps of one over this.
+_STEPS = 1000
+#: Above this p·rank², the search for the least rate would hold up an error message.
+_AFFORDABLE = 2e7
+
+
+def _exists(problem: Problem) -> bool:
+    return find_evidence(problem, QUICK).verdict is Verdict.EXISTS
+
+
+def least_diagonal_rate(problem: Problem) -> float | None:
+    """Return the least rate on the grid at which `Log1pDiagonal` is proved to be enough."""
+    geometry = problem.geometry
+
+    def suffices(steps: int) -> bool:
+        return _exists(problem._replace(diagonal=Log1pDiagonal(steps / _STEPS)))
+
+    if suffices(0):
+        return 0.0
+    if not (geometry.semidefinite and suffices(_STEPS + 1)):
+        return None
+    # For most data the threshold is the nullity over p, and two trials confirm it.
+    guess = (geometry.p - geometry.rank) * _STEPS // geometry.p + 1
+    if not suffices(guess):
+        low, high = guess + 1, _STEPS + 1
+    elif suffices(guess - 1):
+        low, high = 1, guess - 1
+    else:
+        low = high = guess
+    return bisect_left(range(high), True, low, key=suffices) / _STEPS
+
+
+def remedies(problem: Problem, evidence: Evidence) -> Iterator[str]:
+    """Yield what can be done about a problem that is not proved to have a maximum."""
+    rates = problem.rates()
+    if not rates.declared:
+        yield "Give your penalty class a `tails` property."
+    elif isinstance(evidence, Pole):
+        yield from _for_pole(problem)
+    elif isinstance(evidence, Collapse):
+        yield from _for_collapse(problem)
+    elif not problem.geometry.semidefinite:
+        yield from _for_indefinite(problem)
+    elif len(problem.geometry.constants):
+        yield from _for_constants(problem)
+    else:
+        yield from _for_singular(problem, evidence)
+    if not len(problem.geometry.constants) and not _is_convex(problem):
+        yield 'To fit anyway, pass existence="local": a stationary point may exist regardless.'
+
+
+def _is_convex(problem: Problem) -> bool:
+    penalties = (problem.penalty, problem.diagonal)
+    convex = all(penalty is None or penalty.is_convex for penalty in penalties)
+    return convex and problem.penalise == "precision"
+
+
+def _for_pole(problem: Problem) -> Iterator[str]:
+    assert problem.penalty is not None
+    if "shift" in problem.penalty.get_params():
+        yield "Give the penalty a small positive shift, as it has by default."
+    else:
+        yield "Use a penalty that is finite at 0."
+
+
+def _for_collapse(problem: Problem) -> Iterator[str]:
+    if _exists(problem._replace(diagonal=LogDiagonal(0.9))):
+        yield "Keep the rate below 1, as in `diagonal=LogDiagonal(0.9)`."
+    if auto_suffices(problem):
+        yield 'Pass `diagonal="auto"`.'
+
+
+def _for_constants(problem: Problem) -> Iterator[str]:
+    geometry = problem.geometry
+    yield f"Drop the constant {problem.columns(geometry.constants)}."
+    if _exists(problem._replace(diagonal=Log1pDiagonal(2.0))):
+        yield "Keep all columns with a diagonal penalty such as `diagonal=Log1pDiagonal(2)`."
+
+
+def _for_singular(problem: Problem, evidence: Evidence) -> Iterator[str]:
+    geometry = problem.geometry
+    if auto_suffices(problem):
+        yield 'Pass `diagonal="auto"`, which adds a weak diagonal penalty that ensures a maximum.'
+    affordable = geometry.p * len(geometry.factor) ** 2 <= _AFFORDABLE
+    if affordable and (rate := least_diagonal_rate(problem)):
+        yield f"Pass `diagonal=Log1pDiagonal({rate:g})`, the least rate proved to be enough."
+    yield from _for_redundant_columns(problem)
+    unweighted = problem.penalty is None or problem.penalty.weights is None
+    if unweighted and _exists(problem._replace(penalty=L1(0.1))):
+        yield "Use a penalty that keeps growing, such as `penalty=L1(0.1)`, at any strength."
+    if evidence.verdict is Verdict.UNDETERMINED and _exists(
+        problem._replace(general_position=True)
+    ):
+        yield (
+            f"The estimate exists if any {geometry.rank} columns are independent. To assume so, "
+            "give check_existence `general_position=True`."
+        )
+
+
+def _for_redundant_columns(problem: Problem) -> Iterator[str]:
+    geometry = problem.geometry
+    if not geometry.proportional:
+        return
+    copies = np.sort(np.concatenate([group[1:] for group in geometry.proportional]))
+    if geometry.independent(np.setdiff1d(geometry.varying, copies)):
+        yield f"Drop {problem.columns(copies)}, which other columns repeat."
+
+
+def _rounded_up(value: float) -> float:
+    """Round up to two significant digits, with some room to spare."""
+    unit = 10.0 ** (math.floor(math.log10(value)) - 1)
+    return float(f"{math.ceil(1.05 * value / unit) * unit:.2g}")
+
+
+def _for_indefinite(problem: Problem) -> Iterator[str]:
+    geometry, penalty = problem.geometry, problem.penalty
+    correlation = geometry.block(np.arange(geometry.p))
+    covariance = correlation * np.outer(geometry.scale, geometry.scale)
+    deficit = -np.linalg.eigvalsh(correlation)[0]
+    if deficit > 0 and penalty is not None and geometry.variances.all():
+        # Shrinking all covariances by this fraction makes S semidefinite.
+        enough = np.abs(off_diagonal(covariance)).max() * deficit / (1 + deficit)
+        yield from _for_weak_slopes(problem, enough)
+    # The first is the least that will do. The second is safe from rounding in any units.
+    for ridge in (-np.linalg.eigvalsh(covariance)[0], deficit * geometry.scale.max() ** 2):
+        if ridge > 0 and _exists(problem._replace(diagonal=LinearDiagonal(_rounded_up(ridge)))):
+            yield f"Pass `diagonal=LinearDiagonal({_rounded_up(ridge):g})`, which adds a ridge to S."
+            break
+    yield (
+        "If S was rounded, pass it in full precision. If it was estimated pair by pair, replace "
+        "it by a semidefinite estimate."
+    )
+
+
+def _for_weak_slopes(problem: Problem, enough: float) -> Iterator[str]:
+    penalty = problem.penalty
+    assert penalty is not None
+    slopes = off_diagonal(problem.rates().pair_linear(LOWER).smaller)
+    if not (penalty.is_linear and "alpha" in penalty.get_params() and slopes.min() > 0):
+        if penalty.weights is None and _exists(problem._replace(penalty=L1(_rounded_up(enough)))):
+            yield f"Use a penalty that grows linearly, such as `penalty=L1({_rounded_up(enough):g})`."
+        return
+    weakest = min(off_diagonal(each).min() for each in penalty.multipliers())
+    for fraction in (0.25, 0.5, 1.0):
+        alpha = _rounded_up(fraction * enough / weakest)
+        if _exists(problem._replace(penalty=penalty.with_alpha(alpha))):
+            yield f"Strengthen the penalty to `alpha={alpha:g}`."
+            return

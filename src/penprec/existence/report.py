@@ -1,0 +1,115 @@
+"""The answer to whether an estimate exists."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from penprec.exceptions import ExistenceError
+from penprec.existence import remedies
+from penprec.existence.problem import Evidence, Problem, Verdict
+from penprec.penalties.base import DiagonalPenalty
+from penprec.typing import Floats, Names
+
+_HEADLINES = {
+    Verdict.EXISTS: "The estimate exists.",
+    Verdict.DOES_NOT_EXIST: "The estimate does not exist.",
+    Verdict.UNDETERMINED: "Whether the estimate exists is undetermined.",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ExistenceReport:
+    """Whether the penalised likelihood attains a maximum, why, and what to do if not.
+
+    Print it for an account in words. Explanations and remedies are worked out on first use.
+
+    Attributes
+    ----------
+    verdict : Verdict
+        Equal to "exists", "does_not_exist" or "undetermined".
+    evidence : Evidence
+        A certificate, or what stands in the way. Where that is a ray along which the objective
+        grows, ``evidence.direction(p)`` returns it as a matrix.
+    problem : Problem
+        What was decided.
+    """
+
+    verdict: Verdict
+    evidence: Evidence
+    problem: Problem
+
+    @property
+    def rule(self) -> str:
+        """The name of the rule that decided, or "none"."""
+        return self.evidence.rule
+
+    @property
+    def proposition(self) -> str | None:
+        """How the rule relates to Carter's paper on the existence of penalised estimates."""
+        return self.evidence.proposition
+
+    @property
+    def reason(self) -> str:
+        """The cause of the verdict, in words."""
+        return self.evidence.reason(self.problem)
+
+    @property
+    def variables(self) -> tuple[int, ...]:
+        """The positions of the variables at fault."""
+        return tuple(self.evidence.at_fault().tolist())
+
+    @property
+    def variable_names(self) -> Names:
+        """The names of the variables at fault, or None if S has no labels."""
+        names = self.problem.geometry.names
+        return None if names is None else tuple(names[index] for index in self.variables)
+
+    @property
+    def diagonal(self) -> DiagonalPenalty | None:
+        """The diagonal penalty that the verdict is about, with "auto" resolved."""
+        return self.problem.diagonal
+
+    @cached_property
+    def least_diagonal_rate(self) -> float | None:
+        """The least c, in steps of 0.001, for which `Log1pDiagonal(c)` is proved to be enough.
+
+        It is 0 if no diagonal penalty is needed, and None if no logarithmic one would do.
+        """
+        if self.verdict is Verdict.EXISTS and self.diagonal is None:
+            return 0.0
+        return remedies.least_diagonal_rate(self.problem)
+
+    @cached_property
+    def remedies(self) -> tuple[str, ...]:
+        """Changes that are proved to give a maximum, with the code to paste in backticks."""
+        if self.verdict is Verdict.EXISTS:
+            return ()
+        return tuple(remedies.remedies(self.problem, self.evidence))
+
+    def verify(self) -> bool:
+        """Check the evidence against S and the penalties, without the search that found it.
+
+        An undetermined report proves nothing, so it gives False.
+        """
+        problem = self.problem._replace(geometry=self.problem.geometry.afresh())
+        supports = self.evidence.verdict == self.verdict
+        return supports and self.evidence.proves(problem, problem.rates())
+
+    def dual_start(self) -> Floats | None:
+        """Return the evidence's positive definite matrix in the units of S, if it has one."""
+        return self.evidence.dual_point(self.problem)
+
+    def require(self) -> None:
+        """Raise `ExistenceError` unless the estimate is proved to exist."""
+        if self.verdict is not Verdict.EXISTS:
+            raise ExistenceError(str(self), self)
+
+    def __str__(self) -> str:
+        lines = [f"{_HEADLINES[self.verdict]} {self.reason}"]
+        if self.proposition:
+            lines.append(f"Rule: {self.rule}, which {self.proposition} (Carter).")
+        if self.remedies:
+            lines += ["Remedies:", *(f"- {remedy}" for remedy in self.remedies)]
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"ExistenceReport(verdict={self.verdict.value!r}, rule={self.rule!r})"
