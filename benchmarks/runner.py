@@ -1,5 +1,6 @@
 """Run a suite: every contender on every case, in alternation."""
 
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import closing
@@ -10,8 +11,8 @@ from benchmarks.bridge.worker import PATIENCE, Worker, write_inputs
 from benchmarks.model import Case, Contender, Inputs, NoResult, Outcome, Row, Sources, Suite
 
 BATCH = 0.02  # A quicker call is repeated for this many seconds, and its mean time taken.
-MIN_ROUNDS, MAX_ROUNDS = 2, 5
-CASE_BUDGET = 2.0  # No further round starts once a case has taken this many seconds.
+# Each round starts only if the case has so far taken fewer than this many seconds.
+ROUND_DEADLINES = (math.inf, 6.0, 1.2, 1.2, 1.2)
 CLEARLY_SLOWER = 2.0  # A peer is stopped at this multiple of the fastest peer's time,
 SHORTEST_LIMIT = 0.3  # but never within this many seconds.
 OUR_LIMIT = 60.0
@@ -64,9 +65,9 @@ class Runner:
         folder = write_inputs(inputs, self.scratch / "case")
         row = Row(case, {name: self._load(name, case, folder) for name in self._workers})
         start = perf_counter()
-        while row.rounds < MIN_ROUNDS or (
-            row.rounds < MAX_ROUNDS and perf_counter() - start < CASE_BUDGET
-        ):
+        for deadline in ROUND_DEADLINES:
+            if perf_counter() - start > deadline:
+                break
             for name in _running(row):
                 self._time(name, row, inputs)
             row.rounds += 1

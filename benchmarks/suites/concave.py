@@ -1,13 +1,13 @@
 """MCP and SCAD, run to a stationary point."""
 
-import math
-
 import numpy as np
 
 from benchmarks.checks import assess_l1, degree, invert, residual
 from benchmarks.environments import CURRENT, R_GLASSOFAST
 from benchmarks.model import Case, Contender, Inputs, Sources, Suite
 from benchmarks.problems import Data, case, khan, simulated, stored
+from penprec import penalties
+from penprec.existence import check_existence
 
 ONE_L1_FIT = Contender("one l1 fit", R_GLASSOFAST, "glassoFast", "glassofast.R", role="reference")
 CONTENDERS = [
@@ -24,8 +24,10 @@ def concave_case(penalty: str, name: str, kind: str, data: Data, p: int, alpha: 
 
     def inputs(sources: Sources) -> Inputs:
         given = plain.inputs(sources)
-        n = given["n"]
-        return {**given, "diagonal_rate": float(n <= p), "diagonal_scale": math.sqrt(n)}
+        concave = getattr(penalties, penalty)(alpha, gamma=GAMMA[penalty])
+        added = check_existence(given["S"], concave, diagonal="auto", n_samples=given["n"]).diagonal
+        rate, scale = (0.0, 1.0) if added is None else (added.rate, added.scale)
+        return {**given, "diagonal_rate": rate, "diagonal_scale": scale}
 
     return Case(plain.name, kind, p, inputs)
 

@@ -49,5 +49,5 @@ SUITE = Suite(
     CONTENDERS,
     warm_up=case("chain", "n > p", simulated("chain", 200), 20, 0.1, rate=0.02),
     assess=assess,
-    time_limit=15.0,
+    time_limit=8.0,
 )

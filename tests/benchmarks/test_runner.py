@@ -67,7 +67,7 @@ def toy_run(tmp_path_factory):
     cases.append(case("stocks", "b", stored("stocks"), 452, 0.1))
     suite = Suite("Toys.", cases, contenders, toy_case("a", 1), total)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(runner, "CASE_BUDGET", 0)
+        patch.setattr(runner, "ROUND_DEADLINES", (math.inf, math.inf))
         with closing(runner.Runner(suite, Sources(), folder)) as running:
             return suite, list(running.rows())
 
