@@ -23,6 +23,5 @@ def auto_diagonal(geometry: Geometry) -> DiagonalPenalty:
 
 def auto_suffices(problem: Problem) -> bool:
     """Tell whether adding that penalty is certain to give a maximum."""
-    geometry = problem.geometry
     regular = not problem._replace(diagonal=None).rates().irregularity
-    return bool(regular and geometry.variances.all() and geometry.semidefinite)
+    return bool(regular and problem.geometry.variances.all() and not problem.indefinite)

@@ -1,6 +1,7 @@
 """Evidence that the estimate exists."""
 
 import math
+from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from penprec.existence.box import Box
 from penprec.existence.geometry import is_definite
 from penprec.existence.peeling import finite_edges, is_peeling_order, unpeeled
-from penprec.existence.problem import Evidence, Problem, Verdict
+from penprec.existence.problem import Evidence, Problem, Verdict, are_variables
 from penprec.existence.rates import LOWER, MARGIN, Rates, off_diagonal
 from penprec.existence.scaling import effective_rates, nullity_shares
 from penprec.typing import Floats, Indices
@@ -52,23 +53,24 @@ class StrongDiagonal(Certificate):
 
 @dataclass(frozen=True)
 class Universal(Certificate):
-    """The rates are enough for every semidefinite S with positive variances."""
+    """The rates are enough for every semidefinite S whose constant columns the diagonal holds."""
 
     rule = "universal"
     proposition = "sharpens Propositions 6 and 8 and Corollaries 3 to 5"
 
     def holds(self, problem: Problem, rates: Rates) -> bool:
-        rate, p = rates.least_pair_log, rates.p
+        geometry, rate, p = problem.geometry, rates.least_pair_log, rates.p
+        held = np.count_nonzero(geometry.variances) == p
         if problem.diagonal is not None and p > 1:
-            rate += rates.diagonal_log(LOWER).min() * p / (p - 1)
-        geometry = problem.geometry
-        positive = np.count_nonzero(geometry.variances) == p
-        return rate > 1 + MARGIN and positive and geometry.semidefinite
+            diagonal = rates.diagonal_log(LOWER)
+            rate += diagonal.min() * p / (p - 1)
+            held = held or (diagonal[geometry.constants] > 1 + MARGIN).all()
+        return rate > 1 + MARGIN and held and geometry.semidefinite
 
     def reason(self, problem: Problem) -> str:
         return (
-            "S is positive semidefinite with positive variances, and the penalties grow fast "
-            "enough for every such S."
+            "S is positive semidefinite, and the penalties grow fast enough however its columns "
+            "depend on one another."
         )
 
 
@@ -86,9 +88,10 @@ class Peeling(Certificate):
 
     def holds(self, problem: Problem, rates: Rates) -> bool:
         geometry = problem.geometry
-        if not (geometry.semidefinite and is_peeling_order(geometry, rates, self.order)):
+        if not (geometry.semidefinite and are_variables(self.order, geometry.p)):
             return False
-        return self.holds_on(problem, rates, unpeeled(geometry, rates, self.order))
+        core = unpeeled(geometry, rates, self.order)
+        return self.holds_on(problem, rates, core) and is_peeling_order(geometry, rates, self.order)
 
     def holds_on(self, problem: Problem, rates: Rates, core: Indices) -> bool:
         """Check the variables that peeling leaves."""
@@ -103,7 +106,7 @@ class Peeling(Certificate):
 
 @dataclass(frozen=True, eq=False)
 class Scaling(Peeling):
-    """A ridge that spreads the nullity of S so thinly that each variable's rate covers its share."""
+    """A ridge that spreads the nullity of S so thinly that each rate covers its share."""
 
     ridge: Floats
 
@@ -162,9 +165,9 @@ class _Completed(Peeling):
     rule = "completion"
     proposition = "extends Sections 7.1 and 7.3 to forbidden edges and signs"
 
+    @abstractmethod
     def on_core(self, problem: Problem, core: Indices) -> Floats:
         """Return the matrix, on the correlation scale."""
-        raise NotImplementedError
 
     def dual_point(self, problem: Problem) -> Floats | None:
         geometry, rates = problem.geometry, problem.rates()
@@ -206,7 +209,7 @@ class Equicorrelation(_Completed):
 
     def holds_on(self, problem: Problem, rates: Rates, core: Indices) -> bool:
         geometry = problem.geometry
-        return (
+        return bool(
             off_diagonal(rates.pair_log(LOWER).positive).min() == math.inf
             and geometry.variances[core].all()
             and geometry.largest_correlation <= self.correlation < 1 - geometry.margin

@@ -12,7 +12,7 @@ from penprec.existence.certificates import DualPoint, Universal
 from penprec.existence.geometry import Geometry, geometry_of, is_definite
 from penprec.existence.problem import Problem, Verdict
 from penprec.existence.procedure import FULL, QUICK, find_evidence
-from penprec.existence.rates import LOWER
+from penprec.existence.rates import LOWER, MARGIN
 from penprec.existence.report import ExistenceReport
 from penprec.existence.separation import separate
 from penprec.moments.base import Moments
@@ -118,9 +118,12 @@ def decide(
     """Decide existence for bound penalties. The report's `diagonal` is the one to fit."""
     given = None if isinstance(diagonal, str) else diagonal
     if moments.semidefinite:
-        # The usual case needs the variances alone.
+        # Where the off-diagonal penalty is enough, the report needs only the variances.
         problem = Problem(Geometry(moments, keep=False), penalty, given, penalise)
-        if given is None and _UNIVERSAL.proves(problem, problem.rates()):
+        rates = problem.rates()
+        if _UNIVERSAL.proves(problem, rates) and (
+            given is None or rates.least_pair_log > 1 + MARGIN
+        ):
             return ExistenceReport(Verdict.EXISTS, _UNIVERSAL, problem)
     problem = Problem(geometry_of(moments), penalty, given, penalise, general_position)
     can_add = isinstance(diagonal, str) and auto_suffices(problem)
@@ -155,7 +158,7 @@ class _FittedDualPoint(DualPoint):
         self.__dict__.update(_problem=problem, _dual=dual)
 
     @cached_property
-    def matrix(self) -> Floats:  # type: ignore[override]
+    def matrix(self) -> Floats:
         geometry, fitted = self._problem.geometry, self._dual()
         box = Box.linear(geometry, self._problem.rates(), np.arange(geometry.p), LOWER)
         point = box.clip((fitted + fitted.T) / (2 * box.units))

@@ -49,8 +49,9 @@ class Geometry:
         self.variances = moments.variances
         self.names = moments.names
         self.n_samples = moments.n_samples
-        self.rounding = moments.rounding
         self.from_data = moments.semidefinite
+        # Rounding the data lifts a zero eigenvalue only in the second order.
+        self.rounding = moments.rounding**2 if self.from_data else moments.rounding
         data = moments.factor
         wide = data is not None and data.shape[0] < data.shape[1]
         self._data = data if keep and wide else None
@@ -229,7 +230,7 @@ class Geometry:
 
         # By Gershgorin's theorem, k + 1 columns are independent if k correlations never sum to 1.
         counts = self._off_diagonal_rows(dominated).astype(int)
-        return 1 + np.maximum(counts[self.varying].min(), np.minimum(counts, 1))
+        return 1 + np.maximum(counts[self.varying].min(initial=depth), np.minimum(counts, 1))
 
 
 _GEOMETRIES: WeakKeyDictionary[Moments, Geometry] = WeakKeyDictionary()

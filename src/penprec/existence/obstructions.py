@@ -89,33 +89,42 @@ class NullRay(Ray):
         return self.cost(rates) < len(self.dependent) * (1 - MARGIN)
 
     def cause(self, problem: Problem) -> str:
-        """Describe the dependencies."""
+        """Say why S is singular."""
         geometry, variables = problem.geometry, self.at_fault()
         links = np.count_nonzero(self.coefficients, axis=0)
         if not links.any():
-            return f"the variance is 0 in the constant {problem.columns(variables)}"
+            verb = "is" if len(variables) == 1 else "are"
+            return f"S is singular, because {problem.columns(variables)} {verb} constant."
+        rank, n_samples = len(variables) - len(self.dependent), geometry.n_samples
         if (links == 1).all():
-            groups = [
-                np.union1d(self.dependent[row != 0], [variable])
-                for variable, row in zip(self.basis, self.coefficients, strict=True)
-                if row.any()
-            ]
-            others = [f", as are {problem.columns(group)}" for group in groups[1:5]]
-            more = f" and {len(groups) - 5} more groups" if len(groups) > 5 else ""
-            return f"{problem.columns(groups[0])} are proportional{''.join(others)}{more}"
-        rank = len(variables) - len(self.dependent)
-        dependence = f"{problem.columns(variables)} are linearly dependent, with rank {rank}"
-        if geometry.n_samples is not None and geometry.n_samples - 1 <= rank:
-            return f"{geometry.n_samples:g} samples are too few for {geometry.p} variables: " + (
-                dependence
-            )
-        return dependence
+            cause = self._proportional_groups(problem)
+        else:
+            cause = f"{problem.columns(variables)} are linearly dependent, with rank {rank}"
+        if n_samples is not None and n_samples <= geometry.p:
+            shortage = f"{n_samples:g} samples are too few for {geometry.p} variables"
+            if rank >= n_samples - 1:
+                return f"S is singular, because {shortage}. For instance, {cause}."
+            return f"S is singular, because {cause}. Besides, {shortage}."
+        if geometry.p - geometry.rank > len(self.dependent):
+            return f"S has only rank {geometry.rank} for {geometry.p} variables, and {cause}."
+        return f"S is singular, because {cause}."
+
+    def _proportional_groups(self, problem: Problem) -> str:
+        groups = [
+            problem.columns(np.union1d(self.dependent[row != 0], [variable]))
+            for variable, row in zip(self.basis, self.coefficients, strict=True)
+            if row.any()
+        ]
+        others = groups[1:5] + ([f"{len(groups) - 5} more groups"] if len(groups) > 5 else [])
+        return f"{groups[0]} are proportional" + "".join(f"; so are {each}" for each in others)
 
     def reason(self, problem: Problem) -> str:
+        gain, cost = len(self.dependent), self.cost(problem.rates())
+        charge = f"charge only {cost:.4g}·log t" if cost else "do not keep up"
         return (
-            f"S is singular, because {self.cause(problem)}. Along a ray Θ + tD on these columns "
-            f"the likelihood gains {len(self.dependent)}·log t and the penalties charge only "
-            f"{self.cost(problem.rates()):.4g}·log t, so the objective grows without bound."
+            f"{self.cause(problem)} Along a ray Θ + tD the log determinant gains "
+            f"{f'{gain}·' if gain > 1 else ''}log t while the penalties {charge}, so the "
+            "objective grows without bound."
         )
 
 
@@ -139,8 +148,8 @@ class Tie(NullRay):
 
     def reason(self, problem: Problem) -> str:
         return (
-            f"S is singular, because {self.cause(problem)}. The diagonal penalty's rate is exactly "
-            "at the threshold for these columns, so the objective never attains its supremum."
+            f"{self.cause(problem)} The diagonal penalty's rate is exactly at the threshold, "
+            "so the objective never attains its supremum."
         )
 
 

@@ -9,7 +9,6 @@ import math
 import numpy as np
 
 from penprec.existence.geometry import Geometry
-from penprec.existence.problem import are_variables
 from penprec.existence.rates import LOWER, MARGIN, Rates
 from penprec.typing import Indices, Mask
 
@@ -54,8 +53,6 @@ def is_peeling_order(geometry: Geometry, rates: Rates, order: Indices) -> bool:
     """Check that no variable, when its turn comes, is spanned by the neighbours it has left."""
     if not len(order):
         return True
-    if not are_variables(order, geometry.p):
-        return False
     edges, left = finite_edges(rates, np.arange(geometry.p)), _movable(geometry, rates)
     for variable in order:
         left[variable] = False
@@ -73,16 +70,17 @@ def peel(geometry: Geometry, rates: Rates, budget: float) -> Indices:
     edges = finite_edges(rates, np.arange(geometry.p))
     degrees = np.count_nonzero(edges & left, axis=1)
     waiting, order = left.copy(), []
-    largest = max(_FEW, len(geometry.factor) - 1)
+    largest = len(geometry.factor) - 1
     while waiting.any():
         variable = int(np.where(waiting, degrees, geometry.p).argmin())
-        if degrees[variable] > _FEW:
-            budget -= float(degrees[variable]) ** 3
-        if degrees[variable] > largest or (degrees[variable] > _FEW and budget < 0):
+        degree = int(degrees[variable])
+        if degree > _FEW and (degree > largest or budget < degree**3):
             break
         waiting[variable] = False
         neighbours = np.flatnonzero(edges[variable] & left)
-        if _escapes_span(geometry, variable, neighbours):
+        escapes = _escapes_span(geometry, variable, neighbours)
+        budget -= degree**3 * (1 if escapes else 30)  # A failure takes eigenvalues to confirm.
+        if escapes:
             order.append(variable)
             left[variable] = False
             degrees[neighbours] -= 1

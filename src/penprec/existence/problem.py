@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from penprec.existence.geometry import Geometry
-from penprec.existence.rates import Rates
+from penprec.existence.rates import LOWER, Rates, off_diagonal
 from penprec.penalties.base import DiagonalPenalty, Penalty
 from penprec.typing import Floats, Indices, Penalise
 from penprec.validation import describe_columns
@@ -34,6 +34,21 @@ class Problem(NamedTuple):
     def rates(self) -> Rates:
         """Read the penalties' tails."""
         return Rates(self.penalty, self.diagonal, self.penalise, self.geometry.p)
+
+    @property
+    def indefinite(self) -> bool:
+        """Whether S has to be treated as indefinite.
+
+        Negative eigenvalues within the input's rounding are forgiven, except under a penalty with
+        positive slopes: that is solved to optimality, so its slopes must really cover them.
+        """
+        geometry = self.geometry
+        if not geometry.semidefinite:
+            return True
+        if geometry.from_data or not (geometry.rounding and geometry.variances.all()):
+            return False
+        slopes = off_diagonal(self.rates().pair_linear(LOWER).smaller)
+        return bool(slopes.min() > 0 and geometry.spoilt_by_rounding)
 
     def columns(self, variables: Iterable[int]) -> str:
         """Name variables in a sentence."""

@@ -20,6 +20,7 @@ from penprec.existence.certificates import (
     StrongDiagonal,
     Universal,
 )
+from penprec.existence.geometry import is_definite
 from penprec.existence.obstructions import Collapse, GraphRay, LinearRay, NullRay, Open, Pole, Tie
 from penprec.existence.peeling import finite_edges, peel, unpeeled
 from penprec.existence.problem import Evidence, Problem
@@ -27,7 +28,7 @@ from penprec.existence.rates import LOWER, MARGIN, UPPER, Rates, off_diagonal
 from penprec.existence.scaling import Outcome, effective_rates, scale
 from penprec.existence.separation import lifted, separate
 from penprec.existence.stresses import Framework
-from penprec.typing import Floats, Indices
+from penprec.typing import Floats, Indices, Mask
 
 
 class Effort(NamedTuple):
@@ -35,18 +36,25 @@ class Effort(NamedTuple):
 
     #: Whether to look for evidence against existence when S is semidefinite.
     refutes: bool
-    scalings: int
+    #: The steps allowed in scaling, and at least allowed on an indefinite S.
+    steps: int
     #: Roughly how many floating-point operations each other search may spend.
     operations: float
 
     def eigendecompositions(self, p: int) -> int:
-        """Return how many steps of a dense search are allowed."""
+        """Return how many steps of a dense search those operations pay for."""
         return min(int(self.operations / (10 * p**3 + 1e7)), 3000)
 
 
-FULL = Effort(refutes=True, scalings=200, operations=5e11)
+FULL = Effort(refutes=True, steps=200, operations=3e11)
 #: For when a failure to prove existence costs little.
-QUICK = Effort(refutes=False, scalings=24, operations=5e8)
+QUICK = Effort(refutes=False, steps=24, operations=5e8)
+#: A dense search that is cut off sooner than this is not worth starting.
+_FEWEST_STEPS = 20
+#: The most entries that a sparse graph's linear system may have.
+_LARGEST_FRAMEWORK = 2e7
+#: The most variables of a graph too dense for that system.
+_LARGEST_DENSE_SEARCH = 3000
 
 
 def find_evidence(problem: Problem, effort: Effort = FULL) -> Evidence:
@@ -76,22 +84,15 @@ class _Search:
             yield Collapse(np.flatnonzero(self.rates.at_zero > 1))
             yield Collapse(np.arange(self.geometry.p))
             return
+        if self.geometry.from_data:
+            yield from (StrongDiagonal(), Universal())  # Here these cost no factorisation.
         yield Definite()
         yield from self._constant_columns()
-        if not self.geometry.semidefinite or self._slopes_must_cover_rounding():
+        if self.problem.indefinite:
             yield from self._indefinite()
-            return
-        yield StrongDiagonal()
-        yield Universal()
-        yield from self._singular()
-
-    def _slopes_must_cover_rounding(self) -> bool:
-        """A lasso is solved to optimality, so for it S has to be taken at face value."""
-        if not self.geometry.rounding:
-            return False
-        slopes = off_diagonal(self.rates.pair_linear(LOWER).smaller)
-        linear = slopes.min() > 0 and self.geometry.variances.all()
-        return bool(linear and self.geometry.spoilt_by_rounding)
+        else:
+            yield from (StrongDiagonal(), Universal())
+            yield from self._singular()
 
     def _constant_columns(self) -> Iterator[Evidence]:
         constants = self.geometry.constants
@@ -107,7 +108,7 @@ class _Search:
             "bring a positive definite matrix within reach"
         )
         box = Box.linear(geometry, self.rates, everything, LOWER)
-        iterations = max(FULL.eigendecompositions(geometry.p), 20)
+        iterations = max(self.effort.eigendecompositions(geometry.p), self.effort.steps)
         point, direction = separate(box, geometry.exact_margin, iterations)
         if point is not None:
             yield DualPoint(point * box.units)
@@ -122,10 +123,10 @@ class _Search:
         nothing = np.empty(0, dtype=int)
         if off_diagonal(rates.pair_log(LOWER).positive).min() == math.inf:
             yield Equicorrelation(nothing, geometry.largest_correlation)
-        order = peel(geometry, rates, self.effort.operations / 100)
+        order = peel(geometry, rates, self.effort.operations / 5)
         core = unpeeled(geometry, rates, order)
         if len(order) or len(core) < geometry.p:
-            yield from [Peeling(order)] if not len(core) or geometry.independent(core) else []
+            yield Peeling(order)
         if self.effort.refutes:
             yield from witnesses.first_columns(geometry, core)
         ridge, crowded = self._scaled(core)
@@ -138,7 +139,7 @@ class _Search:
             yield GeneralPosition(order)
 
     def _scaled(self, core: Indices) -> Outcome:
-        geometry, iterations = self.geometry, self.effort.scalings
+        geometry, iterations = self.geometry, self.effort.steps
         effective = effective_rates(geometry, self.rates, core)
         weak = effective <= 1 + MARGIN
         if weak.sum() - len(geometry.factor) > effective[weak].sum():
@@ -164,43 +165,51 @@ class _Search:
                 yield from witnesses.singular_cliques(self.geometry, core, edges)
 
     def _completions(self, order: Indices, core: Indices) -> Iterator[Evidence]:
-        geometry, rates = self.geometry, self.rates
-        rate = rates.pair_log(LOWER).between(core, core)
+        rate = self.rates.pair_log(LOWER).between(core, core)
         if len(core) < 2 or max(off_diagonal(each).max() for each in rate) < math.inf:
             return
-        yield from self._by_stresses(order, core)
-        if not (iterations := self.effort.eigendecompositions(len(core))):
-            return
-        box = Box.signs(geometry, rates, core)
-        point, direction = separate(box, geometry.margin, iterations)
-        if point is not None:
-            yield Completion(order, point)
-        elif direction is not None and self.effort.refutes:
-            yield from self._polished(direction, core)
+        edges, steps = finite_edges(self.rates, core), self.effort.eigendecompositions(len(core))
+        if np.count_nonzero(edges) * len(self.geometry.factor) <= _LARGEST_FRAMEWORK:
+            yield from self._by_stresses(order, core, edges)
+        elif self.effort.refutes and len(core) <= _LARGEST_DENSE_SEARCH:
+            steps = max(steps, _FEWEST_STEPS)
+        if steps >= _FEWEST_STEPS:
+            yield from self._by_separation(order, core, steps)
 
-    def _by_stresses(self, order: Indices, core: Indices) -> Iterator[Evidence]:
-        factor, edges = self.geometry.factor[:, core], finite_edges(self.rates, core)
-        entries = np.count_nonzero(edges) * len(factor)
-        if entries > 2e7:
+    def _by_stresses(self, order: Indices, core: Indices, edges: Mask) -> Iterator[Evidence]:
+        factor = self.geometry.factor[:, core]
+        cost = 100 * np.count_nonzero(edges) * len(factor) + 1e6
+        if (steps := min(int(self.effort.operations / cost), 2000)) < _FEWEST_STEPS:
             return
-        iterations = min(int(self.effort.operations / (100 * entries + 1e6)), 2000)
-        shift, stress = Framework(factor, edges).split(np.eye(len(core)), 1e-8, iterations)
+        shift, stress = Framework(factor, edges).split(np.eye(len(core)), 1e-6, steps)
         yield LowRankCompletion(order, shift)
+        # On a graph with edges to spare, the stress nearest the identity is semidefinite.
+        if self.effort.refutes and is_definite(stress.copy(), -1e-3):
+            yield from self._exact_stress(stress, core)
+
+    def _by_separation(self, order: Indices, core: Indices, steps: int) -> Iterator[Evidence]:
+        box = Box.signs(self.geometry, self.rates, core)
+        # Without a completion the search never ends by itself, so look at an early direction too.
+        for limit in sorted({min(steps, 100), steps}):
+            point, direction = separate(box, self.geometry.margin, limit)
+            if point is not None:
+                yield Completion(order, point)
+            elif direction is not None and self.effort.refutes:
+                yield from self._polished(direction, core)
 
     def _polished(self, direction: Floats, core: Indices) -> Iterator[Evidence]:
         """Turn a nearly null direction into exactly null ones."""
-        geometry = self.geometry
         for cut in (1e-9, 1e-5, 1e-3):
             kept = direction.diagonal() > cut * direction.diagonal().max()
-            variables, block = core[kept], direction[np.ix_(kept, kept)]
-            yield from witnesses.dependencies(geometry, self.rates, variables)
-            edges = (block != 0) & finite_edges(self.rates, variables)
-            if np.count_nonzero(edges) * len(geometry.factor) <= 2e7:
-                stress = Framework(geometry.factor[:, variables], edges).split(block, 1e-15, 2000)[
-                    1
-                ]
-                scale = geometry.scale[variables]
-                yield GraphRay(*_trimmed(lifted(stress) / np.outer(scale, scale), variables))
+            yield from witnesses.dependencies(self.geometry, self.rates, core[kept])
+            yield from self._exact_stress(direction[np.ix_(kept, kept)], core[kept])
+
+    def _exact_stress(self, near: Floats, variables: Indices) -> Iterator[Evidence]:
+        factor, scale = self.geometry.factor[:, variables], self.geometry.scale[variables]
+        edges = (near != 0) & finite_edges(self.rates, variables)
+        if np.count_nonzero(edges) * len(factor) <= _LARGEST_FRAMEWORK:
+            stress = Framework(factor, edges).split(near, 1e-15, 2000)[1]
+            yield GraphRay(*_trimmed(lifted(stress) / np.outer(scale, scale), variables))
 
 
 def _as_tie(ray: NullRay) -> Tie:

@@ -2,9 +2,10 @@
 
 import math
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from penprec.penalties.base import DiagonalPenalty, Penalty, weighted
 from penprec.penalties.tails import DiagonalTails, Rate, Tails
@@ -58,7 +59,7 @@ class Signed(NamedTuple):
         return np.where(entries > 0, self.positive, np.where(entries < 0, self.negative, 0.0))
 
 
-def off_diagonal(matrix: Floats) -> Floats:
+def off_diagonal(matrix: NDArray[Any]) -> NDArray[Any]:
     """Return a square matrix's off-diagonal entries, or the one entry that stands for them."""
     p = len(matrix)
     return matrix if p == 1 else matrix.ravel()[1:].reshape(p - 1, p + 1)[:, :-1]
@@ -135,7 +136,7 @@ class Rates:
     @cached_property
     def penalised(self) -> Mask:
         """The pairs on which the penalty acts: neither free nor forbidden."""
-        positive, negative = ((0 < each) & (each < math.inf) for each in self._multipliers)
+        positive, negative = ((each > 0) & (each < math.inf) for each in self._multipliers)
         return positive | negative
 
     @property

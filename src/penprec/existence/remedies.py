@@ -9,9 +9,9 @@ import numpy as np
 from penprec.existence.auto import auto_suffices
 from penprec.existence.obstructions import Collapse, Pole
 from penprec.existence.problem import Evidence, Problem, Verdict
-from penprec.existence.procedure import QUICK, find_evidence
-from penprec.existence.rates import LOWER, off_diagonal
-from penprec.penalties import L1, LinearDiagonal, Log1pDiagonal, LogDiagonal
+from penprec.existence.procedure import FULL, QUICK, Effort, find_evidence
+from penprec.existence.rates import off_diagonal
+from penprec.penalties import L1, LinearDiagonal, Log1pDiagonal, LogDiagonal, Penalty
 
 #: Diagonal rates are searched in steps of one over this.
 _STEPS = 1000
@@ -19,8 +19,8 @@ _STEPS = 1000
 _AFFORDABLE = 2e7
 
 
-def _exists(problem: Problem) -> bool:
-    return find_evidence(problem, QUICK).verdict is Verdict.EXISTS
+def _exists(problem: Problem, effort: Effort = QUICK) -> bool:
+    return find_evidence(problem, effort).verdict is Verdict.EXISTS
 
 
 def least_diagonal_rate(problem: Problem) -> float | None:
@@ -28,11 +28,12 @@ def least_diagonal_rate(problem: Problem) -> float | None:
     geometry = problem.geometry
 
     def suffices(steps: int) -> bool:
-        return _exists(problem._replace(diagonal=Log1pDiagonal(steps / _STEPS)))
+        diagonal = Log1pDiagonal(steps / _STEPS)
+        return _exists(problem._replace(diagonal=diagonal), QUICK._replace(steps=FULL.steps))
 
     if suffices(0):
         return 0.0
-    if not (geometry.semidefinite and suffices(_STEPS + 1)):
+    if problem.indefinite or not suffices(_STEPS + 1):
         return None
     # For most data the threshold is the nullity over p, and two trials confirm it.
     guess = (geometry.p - geometry.rank) * _STEPS // geometry.p + 1
@@ -54,7 +55,7 @@ def remedies(problem: Problem, evidence: Evidence) -> Iterator[str]:
         yield from _for_pole(problem)
     elif isinstance(evidence, Collapse):
         yield from _for_collapse(problem)
-    elif not problem.geometry.semidefinite:
+    elif problem.indefinite:
         yield from _for_indefinite(problem)
     elif len(problem.geometry.constants):
         yield from _for_constants(problem)
@@ -71,11 +72,15 @@ def _is_convex(problem: Problem) -> bool:
 
 
 def _for_pole(problem: Problem) -> Iterator[str]:
-    assert problem.penalty is not None
-    if "shift" in problem.penalty.get_params():
-        yield "Give the penalty a small positive shift, as it has by default."
-    else:
+    penalty = problem.penalty
+    if penalty is None or "shift" not in penalty.get_params():
         yield "Use a penalty that is finite at 0."
+        return
+    shifted = problem._replace(penalty=type(penalty)(**penalty.get_params() | {"shift": 0.1}))
+    if _exists(shifted):
+        yield "Move the penalty off its pole with `shift=0.1`."
+    elif auto_suffices(shifted):
+        yield 'Move the penalty off its pole with `shift=0.1`, and pass `diagonal="auto"`.'
 
 
 def _for_collapse(problem: Problem) -> Iterator[str]:
@@ -87,7 +92,12 @@ def _for_collapse(problem: Problem) -> Iterator[str]:
 
 def _for_constants(problem: Problem) -> Iterator[str]:
     geometry = problem.geometry
-    yield f"Drop the constant {problem.columns(geometry.constants)}."
+    # A linear penalty on just these columns takes them out of the question, as dropping does.
+    rest_exists = _exists(
+        problem._replace(diagonal=LinearDiagonal(1.0 * (geometry.variances == 0)))
+    )
+    also = "" if rest_exists else ', and pass `diagonal="auto"`'
+    yield f"Drop the constant {problem.columns(geometry.constants)}{also}."
     if _exists(problem._replace(diagonal=Log1pDiagonal(2.0))):
         yield "Keep all columns with a diagonal penalty such as `diagonal=Log1pDiagonal(2)`."
 
@@ -135,11 +145,12 @@ def _for_indefinite(problem: Problem) -> Iterator[str]:
     if deficit > 0 and penalty is not None and geometry.variances.all():
         # Shrinking all covariances by this fraction makes S semidefinite.
         enough = np.abs(off_diagonal(covariance)).max() * deficit / (1 + deficit)
-        yield from _for_weak_slopes(problem, enough)
+        yield from _for_weak_slopes(problem, penalty, enough)
     # The first is the least that will do. The second is safe from rounding in any units.
-    for ridge in (-np.linalg.eigvalsh(covariance)[0], deficit * geometry.scale.max() ** 2):
-        if ridge > 0 and _exists(problem._replace(diagonal=LinearDiagonal(_rounded_up(ridge)))):
-            yield f"Pass `diagonal=LinearDiagonal({_rounded_up(ridge):g})`, which adds a ridge to S."
+    for least in (-np.linalg.eigvalsh(covariance)[0], deficit * geometry.scale.max() ** 2):
+        ridge = _rounded_up(least) if least > 0 else 0.0
+        if _exists(problem._replace(diagonal=LinearDiagonal(ridge))):
+            yield f"Pass `diagonal=LinearDiagonal({ridge:g})`, which adds a ridge to S."
             break
     yield (
         "If S was rounded, pass it in full precision. If it was estimated pair by pair, replace "
@@ -147,17 +158,17 @@ def _for_indefinite(problem: Problem) -> Iterator[str]:
     )
 
 
-def _for_weak_slopes(problem: Problem, enough: float) -> Iterator[str]:
-    penalty = problem.penalty
-    assert penalty is not None
-    slopes = off_diagonal(problem.rates().pair_linear(LOWER).smaller)
-    if not (penalty.is_linear and "alpha" in penalty.get_params() and slopes.min() > 0):
-        if penalty.weights is None and _exists(problem._replace(penalty=L1(_rounded_up(enough)))):
-            yield f"Use a penalty that grows linearly, such as `penalty=L1({_rounded_up(enough):g})`."
-        return
+def _for_weak_slopes(problem: Problem, penalty: Penalty, enough: float) -> Iterator[str]:
+    """Suggest a lasso strength, given one that is known to be enough."""
     weakest = min(off_diagonal(each).min() for each in penalty.multipliers())
-    for fraction in (0.25, 0.5, 1.0):
-        alpha = _rounded_up(fraction * enough / weakest)
-        if _exists(problem._replace(penalty=penalty.with_alpha(alpha))):
+    own = penalty.is_linear and 0 < weakest < math.inf
+    if not own and penalty.weights is not None:
+        return
+    for fraction in (0.125, 0.25, 0.5, 1.0):
+        alpha = _rounded_up(fraction * enough / (weakest if own else 1.0))
+        if own and _exists(problem._replace(penalty=penalty.with_alpha(alpha))):
             yield f"Strengthen the penalty to `alpha={alpha:g}`."
+            return
+        if not own and _exists(problem._replace(penalty=L1(alpha))):
+            yield f"Use a penalty that grows linearly, such as `penalty=L1({alpha:g})`."
             return

@@ -12,7 +12,7 @@ from penprec.existence.rates import UPPER, Rates
 from penprec.typing import Floats, Indices, Mask
 
 #: Coefficients below this, on the correlation scale, are taken for rounding residue.
-_NEGLIGIBLE = 1e-9
+_NEGLIGIBLE = 5e-8
 #: How many single dependencies, and how many cliques, are tried.
 _SINGLES, _CLIQUES = 32, 256
 
