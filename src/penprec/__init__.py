@@ -1,0 +1,25 @@
+"""Penalised estimation of Gaussian precision matrices, with a check that the estimate exists."""
+
+from penprec import datasets, moments, penalties
+from penprec.estimators.penalised import PenalisedPrecision
+from penprec.exceptions import ExistenceError, SuspiciousFitWarning
+from penprec.existence import ExistenceReport, Verdict, check_existence
+from penprec.fit import Solution, SolutionPath, solve, solve_path
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ExistenceError",
+    "ExistenceReport",
+    "PenalisedPrecision",
+    "Solution",
+    "SolutionPath",
+    "SuspiciousFitWarning",
+    "Verdict",
+    "check_existence",
+    "datasets",
+    "moments",
+    "penalties",
+    "solve",
+    "solve_path",
+]

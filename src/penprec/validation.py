@@ -164,3 +164,42 @@ def _symmetrised(matrix: Floats, what: str, names: Names) -> Floats:
             "Pass the full symmetric matrix, with both triangles filled."
         )
     return (matrix + matrix.T) / 2
+
+
+def check_data(table: Any, nan_remedy: str = "") -> tuple[Floats, Names]:
+    """Validate a table of observations, and return it as float64, with its names.
+
+    The result may share memory with the input, so it must not be written to.
+    """
+    names = column_names(table)
+    data = as_real_matrix(table, "X", names)
+    for count, what in zip(data.shape, ("sample(s)", "feature(s)"), strict=True):
+        if not count:
+            raise ValueError(
+                f"X has 0 {what} (shape={data.shape}) while a minimum of 1 is required."
+            )
+    check_finite(data, "X", names, nan_remedy)
+    return data, names
+
+
+def check_sample_weight(sample_weight: Any, n_rows: int) -> Floats | None:
+    """Validate weights on the rows."""
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight needs one entry for each of the {n_rows} rows, but its shape is "
+            f"{weights.shape}."
+        )
+    wrong = np.flatnonzero(~np.isfinite(weights) | (weights < 0))
+    if len(wrong):
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but it is {weights[wrong[0]]} in "
+            f"row {wrong[0]}."
+        )
+    if not weights.any():
+        raise ValueError("sample_weight is all zero: at least one weight must be non-zero.")
+    return weights

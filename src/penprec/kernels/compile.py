@@ -29,5 +29,5 @@ def kernel(function: Function) -> Function:
 
 
 def helper(function: Function) -> Function:
-    """Compile a function that only kernels call."""
-    return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    """Compile a function that only kernels call. It cannot allocate, and counts no references."""
+    return cast(Function, njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))

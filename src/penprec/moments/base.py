@@ -75,9 +75,14 @@ class Moments:
         return self.factor is not None
 
     @cached_property
+    def all_vary(self) -> bool:
+        """Whether no column is constant."""
+        return np.count_nonzero(self.variances) == len(self.variances)
+
+    @cached_property
     def scale(self) -> Floats:
         """The standard deviations, with 1 for a constant column."""
-        return np.sqrt(self.variances + (self.variances == 0))
+        return np.sqrt(self.variances if self.all_vary else self.variances + (self.variances == 0))
 
     def standardised(self) -> Self:
         """Return the moments on the correlation scale. A constant column keeps variance 0."""

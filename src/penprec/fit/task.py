@@ -1,0 +1,152 @@
+"""One data set with its options, ready to be fitted at any penalty."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from sklearn.exceptions import ConvergenceWarning
+
+from penprec.existence import ExistenceReport, Verdict, bind_penalties, decide, exists_by_dual_point
+from penprec.fit.solution import Solution
+from penprec.linalg import Entries
+from penprec.moments import Moments
+from penprec.penalties import L1, AdaptiveL1
+from penprec.penalties.base import Penalty
+from penprec.solvers.problem import Problem, Result
+from penprec.solvers.strategy import is_lasso, solve_block, sweep_lasso
+from penprec.solvers.warm import WarmLasso
+from penprec.typing import Floats, Penalise
+from penprec.validation import check_choice, check_number
+
+MAX_ITER = 10_000
+# Sweeps that may be spent on a matrix not yet known to have an estimate.
+HOPEFUL_SWEEPS = 100
+
+
+@dataclass
+class Task:
+    """Moments and the options of `solve`, checked. Existence work is shared between fits."""
+
+    moments: Moments
+    diagonal: Any = None
+    penalise: Penalise = "precision"
+    standardise: bool = False
+    existence: str = "require"
+    general_position: bool = False
+    tol: float = 1e-4
+    max_iter: int = MAX_ITER
+
+    def __post_init__(self) -> None:
+        check_choice("standardise", self.standardise, (True, False))
+        check_choice("existence", self.existence, ("require", "local"))
+        check_number("tol", self.tol, closed="()")
+        check_number("max_iter", self.max_iter, 1, integer=True)
+
+    def bind(self, penalty: Penalty | None) -> Penalty:
+        """Check the penalties against the data. An adaptive one gets its weights."""
+        penalty, self.diagonal = bind_penalties(self.moments, penalty, self.diagonal, self.penalise)
+        if isinstance(penalty, AdaptiveL1):
+            return penalty.reweighted(self._pilot_sizes(penalty.pilot))
+        return L1(0.0) if penalty is None else penalty
+
+    def _pilot_sizes(self, pilot: Penalty | None) -> Floats:
+        moments, task = self.moments, self
+        if pilot is None:
+            noise = math.sqrt(math.log(moments.n_features + 1) / (moments.n_samples or 500))
+            pilot = L1(min(noise, 1.0) / 4)
+            task = Task(moments, standardise=True, tol=self.tol)
+        entries = task.fit(task.bind(pilot)).entries
+        if self.penalise == "partial_correlation":
+            entries = entries.scaled(entries.diagonal**-0.5)
+        elif self.standardise:
+            entries = entries.scaled(moments.scale)
+        return abs(entries.to_dense())
+
+    @cached_property
+    def _penalised_moments(self) -> Moments:
+        return self.moments.standardised() if self.standardise else self.moments
+
+    def decide(self, penalty: Penalty) -> ExistenceReport:
+        """Decide existence for a bound penalty."""
+        return decide(
+            self._penalised_moments, penalty, self.diagonal, self.penalise, self.general_position
+        )
+
+    def problem(self, penalty: Penalty, diagonal: Any) -> Problem:
+        on_partial = self.penalise == "partial_correlation"
+        return Problem(self.moments, penalty, diagonal, on_partial, self.standardise)
+
+    def fit(
+        self, penalty: Penalty, start: Entries | None = None, warm: WarmLasso | None = None
+    ) -> Solution:
+        """Fit a bound penalty, or raise `ExistenceError`. It is for the caller to warn."""
+        if self._sweeps_can_prove_existence(penalty):
+            problem = self.problem(penalty, None if self.diagonal == "auto" else self.diagonal)
+            result = self._sweep(problem, min(self.max_iter, HOPEFUL_SWEEPS), start, warm)
+            if result.outcome.converged:
+                return self._solution(problem, result, self._proof(problem, result))
+        report = self.decide(penalty)
+        problem = self.problem(penalty, report.diagonal)
+        # A convex problem has no local solution other than its maximum.
+        hopeless = report.verdict is Verdict.DOES_NOT_EXIST and problem.is_convex
+        if self.existence == "require" or hopeless:
+            report.require()
+        if warm is not None and is_lasso(penalty, problem.diagonal, problem.partial):
+            result = self._sweep(problem, self.max_iter, start, warm)
+            if result.outcome.converged:
+                return self._solution(problem, result, report)
+        result = problem.solve(solve_block, self.tol, self.max_iter, start)
+        return self._solution(problem, result, report)
+
+    def _sweeps_can_prove_existence(self, penalty: Penalty) -> bool:
+        """Whether to solve first: proving a bare S semidefinite can cost more than the lasso."""
+        diagonal = None if self.diagonal == "auto" else self.diagonal
+        if self.moments.semidefinite or not is_lasso(
+            penalty, diagonal, self.penalise != "precision"
+        ):
+            return False
+        tails = penalty.tails
+        has_box = tails is not None and not tails.vanishes
+        return has_box and (diagonal is not None or self.moments.all_vary)
+
+    def _sweep(
+        self, problem: Problem, max_iter: int, start: Entries | None, warm: WarmLasso | None
+    ) -> Result:
+        if warm is None:
+            return problem.solve(sweep_lasso, self.tol, max_iter, start)
+        return problem.solve(warm, self.tol, max_iter, regroup=warm.regroup)
+
+    def _proof(self, problem: Problem, result: Result) -> ExistenceReport:
+        entries = result.outcome.entries
+        dual = partial(_inverse, entries, problem.deviations)
+        return exists_by_dual_point(
+            self._penalised_moments, problem.penalty, problem.diagonal, dual
+        )
+
+    def _solution(self, problem: Problem, result: Result, report: ExistenceReport) -> Solution:
+        names, n_samples = self.moments.names, self.moments.n_samples
+        return Solution(result, problem.charges(), problem.is_convex, report, names, n_samples)
+
+    def warn_unless_converged(self, solution: Solution, stacklevel: int = 3) -> None:
+        if solution.converged:
+            return
+        if solution.existence.verdict is not Verdict.EXISTS:
+            remedy = "No maximum is known to exist, so the iterates may be running away: "
+            remedy += 'use diagonal="auto" or a larger alpha.'
+        elif solution.n_iter >= self.max_iter:
+            remedy = "Raise max_iter."
+        else:
+            remedy = "The problem is too ill-conditioned for this tolerance: raise tol or alpha."
+        warnings.warn(
+            f"The fit with {solution.penalty!r} did not converge to tol={self.tol:g} in "
+            f"{solution.n_iter} iterations: its optimality residual is "
+            f"{solution.kkt_residual:.2g}. {remedy}",
+            ConvergenceWarning,
+            stacklevel=stacklevel,
+        )
+
+
+def _inverse(entries: Entries, scale: Floats) -> Floats:
+    return entries.scaled(scale).inverse()

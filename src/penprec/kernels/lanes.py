@@ -1,0 +1,171 @@
+"""Sixteen floats as one value, for kernels whose loops are too short to auto-vectorise.
+
+LLVM maps the type onto whatever vector registers the processor has. Offsets count elements
+from the start of a C-contiguous array and are not checked, so rows are padded to `LANES`.
+numba's cache does not watch this file: delete `__pycache__` after changing it.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+_INT = ir.IntType(32)
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(name=f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+
+
+def _shuffle(builder: Any, first: Any, second: Any, positions: list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(_INT, len(positions)), positions)
+    return builder.shuffle_vector(first, second, mask)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    vector = context.get_value_type(Lanes(array_type.dtype))
+    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+
+
+def _as_lanes(context: Any, builder: Any, value: Any, source: Any, target: Lanes) -> Any:
+    vector = context.get_value_type(target)
+    if isinstance(source, Lanes):
+        return value if source == target else builder.fpext(value, vector)
+    scalar = context.cast(builder, value, source, target.dtype)
+    first = builder.insert_element(ir.Constant(vector, None), scalar, _INT(0))
+    return _shuffle(builder, first, first, [0] * LANES)
+
+
+def _larger(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", first, second), first, second)
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    return lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"])
+
+
+def _lanewise(emit: Callable[..., Any]) -> Any:
+    """Make a binary operation. A scalar on the right is broadcast, and float32 is widened."""
+
+    def operation(_: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return emit(builder, values[0], _as_lanes(context, builder, values[1], right, left))
+
+        return left(left, right), generate
+
+    return intrinsic(operation)
+
+
+def _reduction(emit: Callable[..., Any]) -> Any:
+    def operation(_: Any, lanes: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            vector, width = values[0], LANES
+            while width := width // 2:
+                low = _shuffle(builder, vector, vector, list(range(width)))
+                high = _shuffle(builder, vector, vector, list(range(width, 2 * width)))
+                vector = emit(builder, low, high)
+            return builder.extract_element(vector, _INT(0))
+
+        return lanes.dtype(lanes), generate
+
+    return intrinsic(operation)
+
+
+def _overload_operator(symbol: Any, name: str) -> None:
+    operation = _lanewise(_arithmetic(name))
+
+    @overload(symbol, jit_options={"forceinline": True})
+    def _(left: Any, right: Any) -> Any:
+        def apply(left: Any, right: Any) -> Any:
+            return operation(left, right)
+
+        return apply if isinstance(left, Lanes) else None
+
+
+for _symbol, _name in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
+    _overload_operator(_symbol, _name)
+
+maximum = _lanewise(_larger)
+largest = _reduction(_larger)
+total = _reduction(_arithmetic("fadd"))
+
+
+@intrinsic
+def zero(_: Any, like: Any) -> Any:
+    """Return zeros of an array's dtype."""
+    lanes = Lanes(like.dtype)
+    return lanes(like), lambda context, *_: ir.Constant(context.get_value_type(lanes), None)
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, *values), align=4)
+
+    return Lanes(array.dtype)(array, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], _address(context, builder, array, *values[:2]), align=4)
+
+    return types.void(array, types.intp, lanes), generate
+
+
+@intrinsic
+def positive_bits(_: Any, lanes: Any) -> Any:
+    """Return an integer whose bit i says whether lane i is positive."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        positive = builder.fcmp_ordered(">", values[0], ir.Constant(values[0].type, None))
+        return builder.zext(builder.bitcast(positive, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(lanes), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.true_bit)
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def transpose_tile(_: Any, array: Any, source: Any, target: Any, stride: Any) -> Any:
+    """Copy the 16 × 16 tile at one offset, transposed, to another."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def row_address(corner: Any, row: int) -> Any:
+            offset = builder.add(corner, builder.mul(values[3], values[3].type(row)))
+            return _address(context, builder, array, values[0], offset)
+
+        half = LANES // 2
+        rows = [builder.load(row_address(values[1], row), align=4) for row in range(LANES)]
+        weaves = [[start + i // 2 + LANES * (i % 2) for i in range(LANES)] for start in (0, half)]
+        for _ in range(4):  # Four perfect shuffles swap the row and column bits.
+            rows = [
+                _shuffle(builder, rows[i], rows[i + half], weave)
+                for i in range(half)
+                for weave in weaves
+            ]
+        for row, vector in enumerate(rows):
+            builder.store(vector, row_address(values[2], row), align=4)
+
+    return types.void(array, types.intp, types.intp, types.intp), generate

@@ -1,0 +1,454 @@
+"""Block coordinate ascent on W = Θ⁻¹ for the weighted graphical lasso.
+
+The dual problem maximises log det W within a box around S. One column of it is a lasso with
+Gram matrix W: find β such that w = Wβ lies in the box, on its lower face where β > 0 and on its
+upper face where β < 0. Then θ_jj = 1 / (w_jj − βᵀw), and the rest of the column is −β·θ_jj.
+"""
+
+import numpy as np
+
+from penprec.kernels.compile import helper, kernel
+from penprec.kernels.lanes import (
+    LANES,
+    largest,
+    load,
+    lowest_bit,
+    maximum,
+    positive_bits,
+    store,
+    total,
+    transpose_tile,
+    zero,
+)
+from penprec.typing import Floats, Indices
+
+# Rows of `vectors`, one entry a variable.
+SCALE, VARIANCE, SCHUR, FLOOR = range(4)
+# Entries of `progress`. CHANGE and FLOORED describe the last whole sweep.
+SWEEPS, CHANGE, FLOORED, OVERSHOOT, WORK = range(5)
+_COLUMN, _LAST_TOTAL, _TOTAL, _WORST, _WORST_STEP, _FLOORED, PROGRESS_SIZE = range(5, 12)
+# Why `ascend` returned.
+REACHED, OUT_OF_SWEEPS, AT_NOISE, PAUSED, CROWDED = range(5)
+# Rows of the column's scratch space, one entry a member of the working set.
+_BETA, _FITTED, _LOW, _HIGH, _FACE, _RESIDUAL, _DIRECTION, _IMAGE = range(8)
+
+MAX_ROUNDS = 50
+WORK_PER_CALL = 2e9  # Multiplications before returning to Python, which may then see Ctrl-C.
+
+
+@helper
+def _combine_rows(
+    matrix: Floats,
+    starts: Indices,
+    factors: Floats,
+    count: int,
+    width: int,
+    out: Floats,
+) -> None:
+    """Set `out` to the sum of the rows at the offsets `starts`, times `factors`."""
+    at = 0
+    while at + 4 * LANES <= width:
+        a = b = c = d = zero(matrix)
+        for n in range(count):
+            offset, factor = starts[n] + at, factors[n]
+            a = a + load(matrix, offset) * factor
+            b = b + load(matrix, offset + LANES) * factor
+            c = c + load(matrix, offset + 2 * LANES) * factor
+            d = d + load(matrix, offset + 3 * LANES) * factor
+        store(out, at, a)
+        store(out, at + LANES, b)
+        store(out, at + 2 * LANES, c)
+        store(out, at + 3 * LANES, d)
+        at += 4 * LANES
+    while at < width:
+        a = b = zero(matrix)
+        for n in range(0, count - 1, 2):
+            a = a + load(matrix, starts[n] + at) * factors[n]
+            b = b + load(matrix, starts[n + 1] + at) * factors[n + 1]
+        if count & 1:
+            a = a + load(matrix, starts[count - 1] + at) * factors[count - 1]
+        store(out, at, a + b)
+        at += LANES
+
+
+@helper
+def _descend(gram: Floats, scratch: Floats, size: int, tolerance: float) -> bool:
+    """Make one pass of coordinate descent over the violators; say whether there were any."""
+    beta, fitted, low, high = scratch[_BETA], scratch[_FITTED], scratch[_LOW], scratch[_HIGH]
+    moved = False
+    for a in range(size):
+        diagonal = gram[a, a]
+        alone = fitted[a] - diagonal * beta[a]
+        shift = min(max(alone, low[a]), high[a]) - fitted[a]
+        if abs(shift) > tolerance:
+            moved = True
+            inside = low[a] <= alone <= high[a]
+            step = -beta[a] if inside else shift / diagonal
+            beta[a] += step
+            for at in range(0, size, LANES):
+                store(fitted, at, load(fitted, at) + load(gram, a * gram.shape[1] + at) * step)
+    return moved
+
+
+@helper
+def _refine(gram: Floats, starts: Indices, scratch: Floats, size: int, tolerance: float) -> int:
+    """Run conjugate gradients on the non-zeros, dropping any that reaches zero.
+
+    Coordinate descent crawls when variables share a strong factor, which costs this method
+    one more iteration. Returns the number of iterations.
+    """
+    beta, fitted, face = scratch[_BETA], scratch[_FITTED], scratch[_FACE]
+    residual, direction, image = scratch[_RESIDUAL], scratch[_DIRECTION], scratch[_IMAGE]
+    for a in range(size):
+        face[a] = beta[a] != 0
+        bound = scratch[_LOW, a] if beta[a] > 0 else scratch[_HIGH, a]
+        residual[a] = bound - fitted[a] if beta[a] != 0 else 0
+    for a in range(size, (size + LANES - 1) & -LANES):
+        face[a] = residual[a] = beta[a] = fitted[a] = 0
+    previous = np.inf
+    for iteration in range(2 * size + 10):
+        squares = worst = zero(gram)
+        for at in range(0, size, LANES):
+            square = load(residual, at) * load(residual, at)
+            squares, worst = squares + square, maximum(worst, square)
+        if not largest(worst) > tolerance * tolerance:
+            return iteration
+        norm = total(squares)
+        for at in range(0, size, LANES):
+            store(direction, at, load(direction, at) * (norm / previous) + load(residual, at))
+        previous = norm
+        _combine_rows(gram, starts, direction, size, size, image)
+        curvature = zero(gram)
+        for at in range(0, size, LANES):
+            curvature = curvature + load(image, at) * load(direction, at)
+        if not total(curvature) > 0:
+            return iteration
+        step, blocking = norm / total(curvature), -1
+        for at in range(0, size, LANES):
+            now = load(beta, at)
+            crossing = positive_bits((now + load(direction, at) * step) * now * -1)
+            while crossing:
+                a = at + lowest_bit(crossing)
+                crossing &= crossing - 1
+                if -beta[a] / direction[a] < step:
+                    step, blocking = -beta[a] / direction[a], a
+        for at in range(0, size, LANES):
+            moved = load(image, at) * step
+            store(beta, at, load(beta, at) + load(direction, at) * step)
+            store(fitted, at, load(fitted, at) + moved)
+            store(residual, at, load(residual, at) - moved * load(face, at))
+        if blocking >= 0:
+            beta[blocking] = face[blocking] = residual[blocking] = 0
+            previous = np.inf
+    return 2 * size + 10
+
+
+@helper
+def _keep_largest(keys: Floats, items: Indices, count: int, keep: int) -> None:
+    """Move the `keep` items with the largest keys to the front, by quickselect."""
+    left, right = 0, count - 1
+    while left < right:
+        pivot, i, j = keys[keep - 1], left, right
+        while i <= j:
+            while keys[i] > pivot:
+                i += 1
+            while keys[j] < pivot:
+                j -= 1
+            if i <= j:
+                keys[i], keys[j], items[i], items[j] = keys[j], keys[i], items[j], items[i]
+                i, j = i + 1, j - 1
+        if j < keep - 1:
+            left = i
+        if i > keep - 1:
+            right = j
+
+
+@helper
+def _find_violators(
+    column: Floats,
+    S: Floats,
+    bounds: Floats,
+    scale: Floats,
+    j: int,
+    limit: int,
+    tolerance: float,
+    barred: Indices,
+    violators: Indices,
+    excesses: Floats,
+) -> int:
+    """List the entries of the new column j, other than the barred, that lie outside the box."""
+    stride = S.shape[1]
+    above = j * stride if bounds.shape[1] > 1 else 0
+    below = above + (bounds.shape[0] - 1) * bounds.shape[1] * stride
+    count = 0
+    for at in range(0, limit, LANES):
+        offset = load(column, at) - load(S, j * stride + at)
+        unit = load(scale, at) * scale[j]
+        excess = maximum(
+            offset - load(bounds, above + at) * unit, offset * -1 - load(bounds, below + at) * unit
+        )
+        bits = positive_bits(excess - tolerance) & ~barred[at // LANES]
+        if bits:
+            store(excesses, stride + at, excess)
+            while bits:
+                i = at + lowest_bit(bits)
+                bits &= bits - 1
+                violators[count], excesses[count] = i, excesses[stride + i]
+                count += i < limit
+    return count
+
+
+@helper
+def _admit(
+    W: Floats,
+    S: Floats,
+    bounds: Floats,
+    scale: Floats,
+    j: int,
+    members: Indices,
+    known: int,
+    size: int,
+    gram: Floats,
+    scratch: Floats,
+    barred: Indices,
+) -> None:
+    """Extend the Gram matrix and the box from the first `known` members to `size`."""
+    panel = j & -LANES
+    row = j if bounds.shape[1] > 1 else 0
+    for a in range(known, size):
+        i = np.uintp(members[a])
+        barred[i >> 4] |= 1 << (members[a] & 15)
+        for late in range(panel, j):  # These columns have been written only as rows so far.
+            W[i, np.uintp(late)] = W[np.uintp(late), i]
+        unit = scale[i] * scale[j]
+        scratch[_HIGH, a] = S[j, i] + bounds[0, row, i] * unit
+        scratch[_LOW, a] = S[j, i] - bounds[bounds.shape[0] - 1, row, i] * unit
+    for a in range(known, size):
+        source, target = W[members[a]], gram[a]
+        for b in range(a + 1):
+            target[b] = source[np.uintp(members[b])]
+    stride = gram.shape[1]
+    for top in range(known & -LANES, size, LANES):
+        for left in range(0, top, LANES):
+            transpose_tile(gram, top * stride + left, left * stride + top, stride)
+        for a in range(max(top, known), min(top + LANES, size)):
+            for b in range(top, a):
+                gram[np.uintp(b), np.uintp(a)] = gram[np.uintp(a), np.uintp(b)]
+
+
+@helper
+def _write_column(
+    W: Floats, j: int, p: int, column: Floats, limit: int, relaxation: float
+) -> float:
+    """Move row j of W towards `column`, and return the largest difference between them."""
+    stride = W.shape[1]
+    column[j] = W[j, j]
+    change = zero(W)
+    for at in range(0, limit, LANES):
+        old = load(W, j * stride + at)
+        step = load(column, at) - old
+        change = maximum(change, step * step)
+        # The round trip flushes subnormal numbers, which some processors are slow on.
+        store(W, j * stride + at, (old + step * relaxation + 1e-10) - 1e-10)
+    panel = j & -LANES
+    for i in range(panel, min(panel + LANES, limit)):
+        W[i, j] = W[j, i]
+    # Writing columns is slow, so the others wait until a whole tile can be mirrored.
+    if j == panel + LANES - 1 or j == p - 1:
+        for left in range(0, limit, LANES):
+            if left != panel:
+                transpose_tile(W, panel * stride + left, left * stride + panel, stride)
+    return np.sqrt(largest(change))
+
+
+@helper
+def _solve_working_set(
+    gram: Floats,
+    starts: Indices,
+    scratch: Floats,
+    size: int,
+    variance: float,
+    floor: float,
+    accuracy: float,
+    noise: float,
+) -> tuple[float, int]:
+    """Solve the lasso on the working set; return the tolerance met and the passes taken."""
+    beta, fitted = scratch[_BETA], scratch[_FITTED]
+    _combine_rows(gram, starts, beta, size, size, fitted)
+    passes, tolerance = 1, 0.0
+    for _ in range(MAX_ROUNDS):
+        quadratic = slack = 0.0
+        length = 1.0
+        for a in range(size):
+            if beta[a] != 0:
+                bound = scratch[_LOW, a] if beta[a] > 0 else scratch[_HIGH, a]
+                quadratic += beta[a] * fitted[a]
+                slack += beta[a] * (fitted[a] - bound)
+                length += abs(beta[a])
+        # An upper estimate of the Schur complement, the scale on which errors in W matter.
+        schur = max(variance - quadratic + 2 * slack, floor)
+        tolerance = max(accuracy * schur / (length if abs(slack) > 0.1 * schur else 1), noise)
+        if not _descend(gram, scratch, size, tolerance):
+            break
+        passes += 1 + _refine(gram, starts, scratch, size, tolerance / 2)
+    return tolerance, passes
+
+
+@helper
+def _safe_relaxation(wanted: float, schur: float, overlap: float, variance_step: float) -> float:
+    """Return `wanted` if stepping that far provably keeps W definite, and otherwise 1.
+
+    `overlap` is w_jj − βᵀw for the old column w.
+    """
+    at_least = wanted * (wanted * schur + (1 - wanted) * (2 * overlap + variance_step))
+    return wanted if at_least > 0.25 * schur else 1.0
+
+
+@helper
+def _tuned_overshoot(overshoot: float, rate: float) -> float:
+    """Adapt the over-relaxation, 1 + `overshoot`, to the observed rate by Young's formula."""
+    if rate >= 1:
+        return 0.7 * overshoot
+    if rate <= overshoot**0.7:  # Near the best value the rate equals the overshoot.
+        return overshoot
+    plain_rate = min((rate + overshoot) ** 2 / (rate * (1 + overshoot) ** 2), 1.0)
+    return min(2 / (1 + np.sqrt(1 - plain_rate)) - 1, overshoot + 0.25, 0.85)
+
+
+@helper
+def _close_sweep(progress: Floats, vectors: Floats, p: int, adapt: bool) -> None:
+    change, floored = min(progress[_WORST], 1e3), progress[_FLOORED]
+    if adapt and progress[SWEEPS] >= 2 and not floored:
+        rate = progress[_TOTAL] / progress[_LAST_TOTAL]
+        progress[OVERSHOOT] = _tuned_overshoot(progress[OVERSHOOT], rate)
+    # Floors that bind are lowered only once the sweeps have nearly caught up with them.
+    if not floored or change < 0.2:
+        for j in range(p):
+            vectors[FLOOR, j] = min(vectors[FLOOR, j], 0.3 * vectors[SCHUR, j])
+    progress[SWEEPS] += 1
+    progress[CHANGE], progress[FLOORED], progress[_LAST_TOTAL] = change, floored, progress[_TOTAL]
+    progress[_COLUMN] = progress[_TOTAL] = progress[_WORST] = 0
+    progress[_WORST_STEP] = progress[_FLOORED] = 0
+
+
+@kernel
+def ascend(
+    W: Floats,
+    S: Floats,
+    bounds: Floats,
+    vectors: Floats,
+    neighbours: Indices,
+    coefficients: Floats,
+    progress: Floats,
+    goal: float,
+    last_sweep: int,
+    adapt: bool,
+    smallest_schur: float,
+) -> int:
+    """Sweep until the relative change is below `goal`, or until sweep number `last_sweep`.
+
+    The first sweep grows W one variable at a time, so it needs no feasible start. Where a
+    Schur complement would fall below its floor, w_jj is raised instead, which amounts to a
+    trust region on θ_jj. So W is positive definite throughout, whatever S is.
+
+    `bounds` holds the half-widths of the box above and below S, or one array for both, with
+    one row a variable or one row for all. Entry (i, j) is multiplied by the scales of i and j.
+    Row j of `neighbours` and `coefficients` holds the non-zeros of β, and the last entry of
+    `neighbours` their number.
+    """
+    p, capacity = coefficients.shape
+    stride = W.shape[1]
+    noise = np.finfo(W.dtype).eps
+    scale, schur, floor = vectors[SCALE], vectors[SCHUR], vectors[FLOOR]
+    gram = np.zeros((capacity, capacity + LANES), W.dtype)
+    scratch = np.zeros((8, capacity), W.dtype)
+    column, excesses = np.zeros((1, stride), W.dtype)[0], np.zeros((1, 2 * stride), W.dtype)[0]
+    indices = np.zeros((5, stride + 1), np.int64)
+    members, violators, barred = indices[0], indices[1], indices[2]
+    gram_starts, starts = indices[3], indices[4]
+    beta, factors = scratch[_BETA], scratch[_IMAGE]
+    for a in range(capacity):
+        gram_starts[a] = a * gram.shape[1]
+
+    pause_at = progress[WORK] + WORK_PER_CALL
+    while progress[SWEEPS] < last_sweep:
+        growing = progress[SWEEPS] == 0
+        accuracy = 0.01 * (1 if growing else min(1.0, max(progress[CHANGE], goal)))
+        for j in range(int(progress[_COLUMN]), p):
+            progress[_COLUMN] = j
+            if progress[WORK] > pause_at:
+                return PAUSED
+            limit = j if growing else p
+            for at in range(stride // LANES):
+                barred[at] = 0
+            barred[j // LANES] = 1 << (j % LANES)
+            known, size, count = 0, np.int64(neighbours[j, capacity]), 0
+            for a in range(size):
+                members[a], beta[a] = neighbours[j, a], coefficients[j, a]
+            while True:
+                _admit(W, S, bounds, scale, j, members, known, size, gram, scratch, barred)
+                tolerance, passes = _solve_working_set(
+                    gram,
+                    gram_starts,
+                    scratch,
+                    size,
+                    vectors[VARIANCE, j],
+                    floor[j],
+                    accuracy,
+                    noise,
+                )
+                count = 0
+                for a in range(size):
+                    starts[count], factors[count] = members[a] * stride, beta[a]
+                    count += beta[a] != 0
+                _combine_rows(W, starts, factors, count, limit, column)
+                progress[WORK] += passes * size * size + (count + 4) * limit
+                found = _find_violators(
+                    column, S, bounds, scale, j, limit, tolerance, barred, violators, excesses
+                )
+                if not found:
+                    break
+                admitted = min(found, max(12, count))
+                if size + admitted > capacity:
+                    return CROWDED
+                if admitted < found:
+                    _keep_largest(excesses, violators, found, admitted)
+                for a in range(admitted):
+                    members[size + a], beta[size + a] = violators[a], 0
+                known, size = size, size + admitted
+
+            count, quadratic, overlap = 0, 0.0, np.float64(W[j, j])
+            for a in range(size):
+                if beta[a] != 0:
+                    i = members[a]
+                    quadratic += np.float64(beta[a]) * column[i]
+                    overlap -= np.float64(beta[a]) * W[j, i]
+                    neighbours[j, count], coefficients[j, count] = i, beta[a]
+                    count += 1
+            neighbours[j, capacity] = count
+            variance = max(vectors[VARIANCE, j], quadratic + floor[j])
+            progress[_FLOORED] += variance > vectors[VARIANCE, j]
+            schur[j] = variance - quadratic
+            variance_step = variance - W[j, j]
+            relaxation = 1.0
+            if not growing:
+                relaxation = _safe_relaxation(
+                    1 + progress[OVERSHOOT], schur[j], overlap, variance_step
+                )
+            change = max(_write_column(W, j, p, column, limit, relaxation), abs(variance_step))
+            W[j, j] += relaxation * variance_step
+            progress[_TOTAL] += change / schur[j]
+            progress[_WORST] = max(progress[_WORST], change / schur[j])
+            progress[_WORST_STEP] = max(progress[_WORST_STEP], change)
+
+        at_noise = progress[_WORST_STEP] < 16 * noise and not progress[_FLOORED]
+        _close_sweep(progress, vectors, p, adapt)
+        if growing:
+            continue
+        for j in range(p):
+            at_noise |= not schur[j] > smallest_schur
+        if at_noise:
+            return AT_NOISE
+        if progress[CHANGE] <= goal and not progress[FLOORED]:
+            return REACHED
+    return OUT_OF_SWEEPS

@@ -1,0 +1,172 @@
+"""Symmetric matrices: a sparse form, and dense factorisations."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+from scipy.sparse.csgraph import connected_components
+
+from penprec.kernels.blocks import scatter_symmetric
+from penprec.typing import Floats, Indices
+
+_FACTOR_PACK = 128
+
+
+class Entries(NamedTuple):
+    """A sparse symmetric matrix: its whole diagonal in order, then each other non-zero once."""
+
+    size: int
+    pairs: Indices
+    values: Floats
+
+    @classmethod
+    def from_dense(cls, matrix: Floats) -> Self:
+        diagonal = np.arange(len(matrix))
+        pairs = np.hstack([[diagonal, diagonal], np.nonzero(np.tril(matrix, -1))])
+        return cls(len(matrix), pairs.astype(np.int32, order="C"), matrix[pairs[0], pairs[1]])
+
+    @classmethod
+    def from_diagonal(cls, diagonal: Floats) -> Self:
+        size = len(diagonal)
+        return cls(size, np.tile(np.arange(size, dtype=np.int32), (2, 1)), diagonal)
+
+    @property
+    def diagonal(self) -> Floats:
+        return self.values[: self.size]
+
+    @property
+    def edges(self) -> Indices:
+        return self.pairs[:, self.size :]
+
+    @property
+    def edge_values(self) -> Floats:
+        return self.values[self.size :]
+
+    @property
+    def counts(self) -> Floats:
+        """How often each value occurs in the full matrix."""
+        return np.repeat([1.0, 2.0], [self.size, len(self.values) - self.size])
+
+    def read(self, matrix: Floats) -> Floats:
+        """Return a dense matrix's values on this pattern."""
+        return matrix[self.pairs[0], self.pairs[1]]
+
+    def inner(self, others: Floats) -> float:
+        """Return tr(AB), given the values of a symmetric B on this pattern."""
+        return float(2 * (self.values @ others) - self.diagonal @ others[: self.size])
+
+    def sum_over_edges(self, amounts: Floats) -> Floats:
+        """Add up, for each variable, an amount given for each edge."""
+        rows, columns = self.edges
+        return np.bincount(rows, amounts, self.size) + np.bincount(columns, amounts, self.size)
+
+    def with_values(self, values: Floats) -> Self:
+        return self._replace(values=values)
+
+    def scaled(self, scale: Floats) -> Self:
+        """Multiply the rows and the columns by `scale`."""
+        return self.with_values(self.values * scale.take(self.pairs[0]) * scale.take(self.pairs[1]))
+
+    def pruned(self) -> Self:
+        """Drop the zeros off the diagonal."""
+        keep = self.values != 0
+        keep[: self.size] = True
+        return self._replace(pairs=self.pairs.compress(keep, axis=1), values=self.values[keep])
+
+    def split(self, groups: list[Indices]) -> Iterator[Self]:
+        """Yield the principal submatrix on each group of a partition."""
+        labels, position = group_labels(groups), np.empty(self.size, np.int32)
+        for group in groups:
+            position[group] = np.arange(len(group))
+        row_labels, column_labels = labels[self.edges]
+        inside = np.flatnonzero(row_labels == column_labels)
+        inside = inside[np.argsort(row_labels[inside], kind="stable")]
+        ends = np.searchsorted(row_labels[inside], np.arange(1, len(groups)))
+        for group, edges in zip(groups, np.split(self.size + inside, ends), strict=True):
+            kept = np.concatenate([group, edges])
+            yield type(self)(len(group), position[self.pairs.take(kept, 1)], self.values[kept])
+
+    def to_dense(self) -> Floats:
+        matrix = np.zeros((self.size, self.size))
+        scatter_symmetric(self.pairs, self.values, matrix)
+        return matrix
+
+    def to_sparse(self) -> sparse.csr_array:
+        pairs = np.hstack([self.pairs, self.edges[::-1]])
+        values = np.concatenate([self.values, self.edge_values])
+        return sparse.csr_array((values, tuple(pairs)), shape=(self.size, self.size))
+
+    def blocks(self) -> Iterator[tuple[Indices, Self]]:
+        """Yield the variables and the submatrix of each independent block."""
+        if self.size <= 3 * _FACTOR_PACK:
+            return iter([(np.arange(self.size), self)])
+        groups = packed_groups(component_labels(self.edges, self.size), _FACTOR_PACK)
+        return zip(groups, self.split(groups), strict=True)
+
+    def factors(self) -> Iterator[tuple[Indices, Floats | None]]:
+        """Yield the variables and the Cholesky factor of each independent block."""
+        for variables, part in self.blocks():
+            yield variables, cholesky(part.to_dense(), overwrite=True)
+
+    def log_determinant(self) -> float:
+        """Return the log determinant, or −∞ unless the matrix is positive definite."""
+        if len(self.values) == self.size:
+            return float(np.log(self.values).sum())
+        factors = (factor for _, factor in self.factors())
+        return sum(-np.inf if factor is None else log_determinant(factor) for factor in factors)
+
+    def inverse(self) -> Floats:
+        """Return the dense inverse of a positive definite matrix."""
+        inverse = np.zeros((self.size, self.size))
+        for variables, factor in self.factors():
+            if factor is None:
+                raise np.linalg.LinAlgError("The matrix is singular to working precision.")
+            if len(variables) == self.size:
+                return invert_factor(factor)
+            inverse[variables[:, None], variables] = invert_factor(factor)
+        return inverse
+
+
+def component_labels(links: Indices, size: int) -> Indices:
+    """Label the connected components of the graph whose edges are the columns of `links`."""
+    graph = sparse.coo_array((np.ones(links.shape[1], bool), tuple(links)), shape=(size, size))
+    return connected_components(graph, directed=False)[1]
+
+
+def group_labels(groups: list[Indices]) -> Indices:
+    """Return the number of the group that holds each index."""
+    members = np.concatenate(groups)
+    labels = np.empty(len(members), int)
+    labels[members] = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+    return labels
+
+
+def packed_groups(labels: Indices, pack_to: int) -> list[Indices]:
+    """Group indices by label. Small groups are joined, to share the cost of a call."""
+    sizes = np.bincount(labels)
+    order = np.lexsort((labels, sizes[labels]))
+    ends = np.cumsum(np.sort(sizes))[:-1]
+    starts_bin = np.diff(ends // pack_to, prepend=0) > 0
+    cuts = ends[starts_bin | (np.sort(sizes)[1:] > pack_to)]
+    return [np.sort(group) for group in np.split(order, cuts)]
+
+
+def cholesky(matrix: Floats, *, overwrite: bool = False) -> Floats | None:
+    """Return the upper Cholesky factor of a symmetric matrix, or None if it is not definite."""
+    factor, failed = lapack.dpotrf(matrix.T, overwrite_a=overwrite)
+    return None if failed or not np.isfinite(factor.diagonal()).all() else factor
+
+
+def log_determinant(factor: Floats) -> float:
+    """Return the log determinant of the matrix with this Cholesky factor."""
+    return 2 * float(np.log(factor.diagonal()).sum())
+
+
+def invert_factor(factor: Floats) -> Floats:
+    """Return the inverse of the matrix with this Cholesky factor, which is overwritten."""
+    upper = lapack.dpotri(factor, overwrite_c=True)[0]
+    inverse = np.add(upper, upper.T, order="C")
+    np.fill_diagonal(inverse, upper.diagonal())
+    return inverse

@@ -1,0 +1,1 @@
+"""Numerical solvers. They assume valid input, and say nothing about existence."""

@@ -1,0 +1,157 @@
+"""The weighted graphical lasso on one block, by sweeps of the compiled kernel."""
+
+import numpy as np
+
+from penprec.kernels import sweep
+from penprec.kernels.blocks import gather_block
+from penprec.kernels.certificate import certify, collect_entries
+from penprec.kernels.lanes import LANES
+from penprec.linalg import Entries
+from penprec.solvers.block import Block
+from penprec.solvers.outcome import Outcome, Target, gap_bound
+from penprec.typing import Floats
+
+FIRST_CAPACITY = 96
+FIRST_FLOOR = 0.01
+# With a smaller Schur complement, rounding errors could hide a loss of definiteness.
+SMALLEST_SCHUR = {np.dtype(np.float32): 1e-3, np.dtype(np.float64): 1e-13}
+
+
+def _aligned_pair(stride: int, dtype: type) -> Floats:
+    """Return two zero matrices whose rows start on cache lines."""
+    buffer: Floats = np.zeros(2 * stride * stride + LANES, dtype)
+    start = -buffer.ctypes.data % 64 // buffer.itemsize if stride > 2 * LANES else 0
+    return buffer[start : start + 2 * stride * stride].reshape(2, stride, stride)
+
+
+class Ascent:
+    """The state of the sweeps: a positive definite W, its box, and each column's coefficients.
+
+    Sweeps run in float32, at twice the speed, until its rounding errors get in the way.
+    """
+
+    def __init__(self, block: Block, slope: float) -> None:
+        self.block = block
+        self.size = size = block.size
+        # A stride of a multiple of 256 would map whole columns to a few cache sets.
+        padded = -(-size // LANES) * LANES
+        self.stride = padded + LANES * (padded % 256 == 0)
+        capacity = min(padded, FIRST_CAPACITY)
+        self.neighbours = np.zeros((size, capacity + 1), np.int32)
+        self.coefficients: Floats = np.zeros((size, capacity), np.float32)
+        self.progress = np.zeros(sweep.PROGRESS_SIZE)
+        self.vectors: Floats = np.zeros((4, self.stride), np.float32)
+        self.vectors[sweep.FLOOR] = FIRST_FLOOR
+        self._load(np.float32)
+        self.vectors[sweep.VARIANCE, :size] = 1
+        self.vectors[sweep.SCALE, :size] = 1 if block.partial else block.units
+        self.set_box(slope)
+
+    def _load(self, dtype: type) -> None:
+        matrices = _aligned_pair(self.stride, dtype)
+        self.W, self.S = matrices[0], matrices[1]
+        gather_block(self.block.source, self.block.indices, self.block.normaliser, self.S)
+
+    def set_box(self, slope: float, *, per_pair: bool = False) -> None:
+        """Pose the lasso with this slope. `per_pair` makes room to reweight single entries."""
+        self._slope, self._per_pair = slope, per_pair
+        widths = self.block.widths(slope)
+        rows = self.size if per_pair else widths.shape[1]
+        self.bounds = np.zeros((len(widths), rows, self.stride), self.W.dtype)
+        self.bounds[:, :, : self.size] = widths
+
+    def move_to(self, slope: float) -> None:
+        """Continue with another slope."""
+        self.set_box(slope)
+        self.progress[sweep.CHANGE] = 0.1
+
+    def start_at(self, entries: Entries, inverse: Floats) -> None:
+        """Continue from a precision matrix and any definite matrix near its inverse."""
+        if (1 / entries.diagonal).min() < 10 * SMALLEST_SCHUR[self.W.dtype]:
+            self.use_double_precision()
+        self.W[: self.size, : self.size] = inverse
+        self.vectors[sweep.SCHUR, : self.size] = 1 / entries.diagonal
+        self.vectors[sweep.FLOOR, : self.size] = np.minimum(FIRST_FLOOR, 0.3 / entries.diagonal)
+        matrix = entries.with_values(entries.values * (entries.counts - 1)).to_sparse()
+        matrix.eliminate_zeros()
+        degrees = np.diff(matrix.indptr)
+        while degrees.max() > self.coefficients.shape[1]:
+            self._double_capacity()
+        rows = np.repeat(np.arange(self.size), degrees)
+        places = np.arange(matrix.nnz) - matrix.indptr[rows]
+        self.neighbours[rows, places], self.neighbours[:, -1] = matrix.indices, degrees
+        self.coefficients[rows, places] = -matrix.data / entries.diagonal[rows]
+        self.progress[sweep.SWEEPS], self.progress[sweep.CHANGE] = 1, 1e-2
+
+    def use_double_precision(self) -> bool:
+        """Switch to float64, which resets the box, and say whether that was still possible."""
+        if self.W.dtype == np.float64:
+            return False
+        single = self.W
+        del self.S
+        self._load(np.float64)
+        self.W[:] = single
+        self.coefficients = self.coefficients.astype(np.float64)
+        self.vectors = self.vectors.astype(np.float64)
+        if not self.block.partial:
+            self.vectors[sweep.SCALE, : self.size] = self.block.units
+        self.set_box(self._slope, per_pair=self._per_pair)
+        return True
+
+    def _double_capacity(self) -> None:
+        old = self.coefficients.shape[1]
+        capacity = min(2 * old, self.stride)
+        neighbours = np.zeros((self.size, capacity + 1), np.int32)
+        coefficients = np.zeros((self.size, capacity), self.W.dtype)
+        neighbours[:, :old], neighbours[:, -1] = self.neighbours[:, :-1], self.neighbours[:, -1]
+        coefficients[:, :old] = self.coefficients
+        self.neighbours, self.coefficients = neighbours, coefficients
+
+    @property
+    def n_sweeps(self) -> int:
+        return int(self.progress[sweep.SWEEPS])
+
+    @property
+    def is_singular(self) -> bool:
+        """Whether W is too near singular for its precision."""
+        return not self.vectors[sweep.SCHUR, : self.size].min() > SMALLEST_SCHUR[self.W.dtype]
+
+    def run(self, goal: float, last_sweep: int, *, adapt: bool = True) -> int:
+        """Sweep until the relative change is below `goal`, and return the kernel's status."""
+        while True:
+            status = sweep.ascend(
+                self.W, self.S, self.bounds, self.vectors, self.neighbours, self.coefficients,
+                self.progress, goal, last_sweep, adapt, SMALLEST_SCHUR[self.W.dtype],
+            )  # fmt: skip
+            if status == sweep.CROWDED:
+                self._double_capacity()
+            elif status != sweep.PAUSED:
+                return status
+
+    def entries(self) -> Entries:
+        """Return the current precision matrix."""
+        pairs, values = collect_entries(self.neighbours, self.coefficients, self.vectors)
+        return Entries(self.size, pairs, values)
+
+    def certify(self, entries: Entries) -> tuple[float, float]:
+        """Bound the optimality residual and the duality gap of the lasso as now posed."""
+        residual, distance = certify(
+            self.W, self.S, self.bounds, self.vectors, entries.pairs, entries.values, self.size
+        )
+        return residual, gap_bound(distance)
+
+    def solve(self, target: Target, max_sweeps: int) -> Outcome:
+        """Sweep until the target is proved to be met, or sweeps can do no more."""
+        goal, first = 3 * max(target.residual, 1e-6), self.n_sweeps
+        while True:
+            status = self.run(goal, first + max_sweeps)
+            entries = self.entries()
+            residual, gap = self.certify(entries)
+            shortfall, sweeps = target.shortfall(residual, gap), self.n_sweeps - first
+            if (
+                shortfall <= 1
+                or sweeps >= max_sweeps
+                or (status == sweep.AT_NOISE and not self.use_double_precision())
+            ):
+                return Outcome(entries, residual, gap, sweeps, shortfall <= 1)
+            goal = self.progress[sweep.CHANGE] * 0.9 / min(shortfall, 1e3)

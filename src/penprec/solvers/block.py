@@ -1,0 +1,43 @@
+"""One independent block of a problem, on the correlation scale, where units do not matter."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from penprec.kernels.blocks import gather_block
+from penprec.linalg import Entries
+from penprec.solvers.charges import Charges
+from penprec.typing import Floats, Indices
+
+
+@dataclass
+class Block(Charges):
+    """Penalties with their covariance matrix.
+
+    That is `source` at `indices`, times `normaliser` on both sides, which makes the fitted
+    variances about 1. `variables` are their positions in the whole problem.
+    """
+
+    source: Floats
+    indices: Indices
+    normaliser: Floats
+    variables: Indices
+
+    @cached_property
+    def S(self) -> Floats:
+        matrix = np.empty((self.size, self.size))
+        gather_block(self.source, self.indices, self.normaliser, matrix)
+        return matrix
+
+    @cached_property
+    def variances(self) -> Floats:
+        return self.source.diagonal()[self.indices] * self.normaliser**2
+
+    def objective(self, entries: Entries) -> float:
+        """Return the objective, which is −∞ unless the matrix is positive definite."""
+        if not (entries.diagonal > 0).all():
+            return -np.inf
+        covariances = self.source[tuple(self.indices[entries.pairs])]
+        trace = entries.scaled(self.normaliser).inner(covariances)
+        return entries.log_determinant() - trace - self.charge(entries)

@@ -1,0 +1,121 @@
+"""The penalty terms of the objective, evaluated on a sparse matrix."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from penprec.linalg import Entries
+from penprec.penalties.base import DiagonalPenalty, Penalty, weighted
+from penprec.typing import Floats
+
+NUDGE = 1e-6  # The relative step of finite differences.
+
+
+class EdgeTerms(NamedTuple):
+    """For each edge: its multiplier, the factor on its value, and the size that the penalty sees."""
+
+    multipliers: Floats
+    units: Floats
+    sizes: Floats
+
+
+@dataclass
+class Charges:
+    """The penalties on a precision matrix, and their derivatives.
+
+    They see the matrix times `units` on both sides, except that with `partial` the off-diagonal
+    one sees the partial correlations. `multipliers` has one layer for each sign, or one for
+    both; a layer is size × size or 1 × 1.
+    """
+
+    units: Floats
+    penalty: Penalty
+    multipliers: Floats
+    diagonal: DiagonalPenalty | None
+    partial: bool
+
+    @property
+    def size(self) -> int:
+        return len(self.units)
+
+    def widths(self, slope: float) -> Floats:
+        """Return each pair's weight at a common slope, before scaling."""
+        return weighted(self.multipliers, slope)
+
+    def scale(self, entries: Entries) -> Floats:
+        """Return the scale on which the off-diagonal penalty sees the precision."""
+        return entries.diagonal**-0.5 if self.partial else self.units
+
+    def edge_terms(self, entries: Entries) -> EdgeTerms:
+        scale, edges, values = self.scale(entries), entries.edges, entries.edge_values
+        units = scale.take(edges[0]) * scale.take(edges[1])
+        layers, width, _ = self.multipliers.shape
+        sides = (values < 0).astype(int) if layers > 1 else 0
+        multipliers = self.multipliers[(sides, *edges) if width > 1 else (sides, 0, 0)]
+        return EdgeTerms(multipliers, units, np.abs(values) * units)
+
+    def edge_slopes(self, terms: EdgeTerms, stretch: float = 1.0) -> Floats:
+        """Return each edge's weight in the tangent lasso, before scaling."""
+        return terms.multipliers * self.penalty.derivative(terms.sizes * stretch)
+
+    def _own_diagonal_slopes(self, diagonal: Floats) -> Floats:
+        if self.diagonal is None:
+            return np.zeros(self.size)
+        squares = self.units * self.units
+        return self.diagonal.derivative(diagonal * squares) * squares
+
+    def diagonal_slopes(self, entries: Entries, terms: EdgeTerms, slopes: Floats) -> Floats:
+        """Return the derivative of the whole penalty in each diagonal entry."""
+        own = self._own_diagonal_slopes(entries.diagonal)
+        if self.partial:
+            return own - entries.sum_over_edges(slopes * terms.sizes) / entries.diagonal
+        return own
+
+    def gradient(self, entries: Entries) -> Floats:
+        """Return the derivative of the penalty in each stored entry of the matrix."""
+        terms = self.edge_terms(entries)
+        slopes = self.edge_slopes(terms)
+        off_diagonal = slopes * terms.units * np.sign(entries.edge_values)
+        return np.concatenate([self.diagonal_slopes(entries, terms, slopes), off_diagonal])
+
+    def hessian(self, entries: Entries) -> Callable[[Floats], Floats]:
+        """Return the function that gives the change of `gradient` along a direction."""
+        terms, diagonal = self.edge_terms(entries), entries.diagonal
+        slopes = self.edge_slopes(terms)
+        bend = (self.edge_slopes(terms, 1 + NUDGE) - slopes) / (NUDGE * terms.sizes)
+        own = self._own_diagonal_slopes(diagonal)
+        own_bend = (self._own_diagonal_slopes(diagonal * (1 + NUDGE)) - own) / (NUDGE * diagonal)
+        if not self.partial:
+            return np.concatenate([own_bend, bend * terms.units**2]).__mul__
+        signed_units = terms.units * np.sign(entries.edge_values)
+        own_bend += entries.sum_over_edges(slopes * terms.sizes) / diagonal**2
+
+        def product(direction: Floats) -> Floats:
+            stretch = (direction[: self.size] / diagonal)[entries.edges].mean(axis=0)
+            growth = direction[self.size :] * signed_units - terms.sizes * stretch
+            pull = entries.sum_over_edges((bend * terms.sizes + slopes) * growth)
+            on_diagonal = own_bend * direction[: self.size] - pull / diagonal
+            return np.concatenate([on_diagonal, signed_units * (bend * growth - slopes * stretch)])
+
+        return product
+
+    def charge(self, entries: Entries) -> float:
+        """Return the penalty, less the constant that a matrix with no edges would pay."""
+        terms = self.edge_terms(entries)
+        values = self.penalty.value(terms.sizes) - value_at_zero(self.penalty)
+        total = 2 * np.sum(terms.multipliers * values)
+        if self.diagonal is not None:
+            total += self.diagonal.value(entries.diagonal * self.units**2).sum()
+        return float(total)
+
+
+def slope_at_zero(penalty: Penalty) -> float:
+    return float(penalty.derivative(np.zeros(1))[0])
+
+
+def value_at_zero(penalty: Penalty) -> float:
+    """Return the penalty on a zero entry; at a pole, that on a negligible one."""
+    at_zero, near_zero = penalty.value(np.array([0.0, 1e-12]))
+    return float(at_zero if np.isfinite(at_zero) else near_zero)

@@ -1,0 +1,167 @@
+"""A projected Newton method in Θ, for any penalty.
+
+Each step costs a factorisation, so the sweeps go first. Unlike them it never lowers the
+objective, converges quadratically, and needs no kink at zero.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from penprec.kernels.sandwich import add_sparse_product, row_products
+from penprec.linalg import Entries
+from penprec.solvers.block import Block
+from penprec.solvers.charges import slope_at_zero
+from penprec.solvers.outcome import Outcome, Target, gap_bound
+from penprec.typing import Floats, Mask
+
+ENTERING_SIZE = 1e-12  # Gives a new edge its sign.
+MAX_CG_STEPS = 250
+MAX_FACE_CHANGES = 6
+
+
+def _sandwich(outer: Floats, inner: Entries) -> Floats:
+    """Return outer · inner · outer on the pattern of `inner`."""
+    if len(inner.values) > inner.size**2 / 10:
+        return inner.read(outer @ inner.to_dense() @ outer)
+    half, result = np.zeros_like(outer), np.empty(len(inner.values))
+    add_sparse_product(inner.pairs, inner.values, outer, half)
+    row_products(inner.pairs, outer, np.ascontiguousarray(half.T), result)
+    return result
+
+
+class _Point:
+    """A positive definite matrix and its optimality conditions."""
+
+    def __init__(self, block: Block, entries: Entries, *, grow: bool) -> None:
+        self.block, self.entries = block, entries
+        self.precision, self.covariance = entries.to_dense(), entries.inverse()
+        self.widths = block.widths(slope_at_zero(block.penalty))
+        violations = self.covariance - block.S
+        on_support = entries.read(violations) - block.gradient(entries)
+        unit = np.outer(scale := block.scale(entries), scale)
+        violations -= np.clip(violations, -self.widths[-1] * unit, self.widths[0] * unit)
+        violations *= grow
+        violations[tuple(entries.pairs)] = violations[tuple(entries.pairs[::-1])] = on_support
+        self.violations = violations
+        self.residual = float(np.abs(violations).max())
+
+    def gap(self) -> float:
+        product = self.precision @ self.violations
+        return gap_bound(np.sqrt(abs(np.einsum("ij,ji->", product, product))))
+
+    def working_set(self) -> Entries:
+        """Return the entries and the zeros that most want to move."""
+        entries = self.entries
+        rows, columns = np.nonzero(np.tril((self.violations != 0) & (self.precision == 0)))
+        wishes = self.violations[rows, columns]
+        room = len(entries.values) if self.widths.any() else len(wishes)
+        chosen = np.argsort(-np.abs(wishes))[:room]
+        pairs = np.hstack([entries.pairs, [rows[chosen], columns[chosen]]])
+        values = np.concatenate([entries.values, ENTERING_SIZE * np.sign(wishes[chosen])])
+        return Entries(entries.size, pairs.astype(np.int32, order="C"), values)
+
+    def kinks(self, working: Entries) -> Mask:
+        """Mark the entries that must stop at zero."""
+        kinked = np.broadcast_to(self.widths.any(axis=0), self.precision.shape)
+        return working.read(kinked) & (working.counts == 2)
+
+
+class _Model:
+    """The quadratic model of the objective on a working set."""
+
+    def __init__(self, point: _Point, working: Entries) -> None:
+        self.point, self.working, self.counts = point, working, working.counts
+        self.gradient = working.read(point.violations)
+        self._penalty_hessian: Callable[[Floats], Floats] = point.block.hessian(working)
+
+    def dot(self, first: Floats, second: Floats) -> float:
+        return float((self.counts * first) @ second)
+
+    def maximise(self, start: Floats, free: Mask, accuracy: float) -> Floats:
+        """Improve a step in its free entries, by conjugate gradients.
+
+        Θ ⊗ Θ preconditions, being the exact inverse Hessian of log det on the complete graph.
+        """
+        step, residual = start.copy(), self.gradient * free
+        if start.any():
+            residual -= self._images(start)[0] * free
+        direction, previous, enough = np.zeros_like(step), np.inf, 0.0
+        for _ in range(MAX_CG_STEPS):
+            guess = _sandwich(self.point.precision, self.working.with_values(residual)) * free
+            size = self.dot(residual, guess)
+            enough = enough or size * accuracy**2
+            if not size > enough:
+                break
+            direction, previous = guess + direction * (size / previous), size
+            image, convex_image = self._images(direction)
+            curvature, length = self.dot(direction, image), self.dot(direction, convex_image)
+            if not length > 0:
+                break
+            # Where the penalty cancels the curvature of log det, go as far as the model holds.
+            reach = max(size / length, 1 / np.sqrt(length))
+            if curvature <= size / reach:
+                return step + reach * direction
+            step += size / curvature * direction
+            residual -= size / curvature * image * free
+        return step
+
+    def _images(self, direction: Floats) -> tuple[Floats, Floats]:
+        convex = _sandwich(self.point.covariance, self.working.with_values(direction))
+        return convex + self._penalty_hessian(direction), convex
+
+
+def _candidate_steps(point: _Point, model: _Model, kinks: Mask) -> list[Floats]:
+    """Return steps to try in turn: with the entries that change sign held at zero, and plain."""
+    values, accuracy = model.working.values, min(0.1, np.sqrt(point.residual))
+    free = np.ones(len(values), bool)
+    plain = step = model.maximise(np.zeros(len(values)), free, accuracy)
+    for _ in range(MAX_FACE_CHANGES):
+        crossing = kinks & free & ((values + step) * values < 0)
+        if not crossing.any():
+            break
+        free &= ~crossing
+        step = model.maximise(np.where(free, step, -values), free, accuracy)
+    variances = point.covariance.diagonal()[model.working.pairs].prod(axis=0)
+    return [step, *([] if step is plain else [plain]), model.gradient / variances]
+
+
+def _advance(point: _Point, value: float) -> tuple[Entries, float] | None:
+    """Return a better point with its objective, if a line search finds one."""
+    working = point.working_set()
+    model, kinks = _Model(point, working), point.kinks(working)
+    rounding = 1e-15 * np.abs(working.values).sum()
+    for step in _candidate_steps(point, model, kinks):
+        for length in 0.5 ** np.arange(25):
+            values = working.values + length * step
+            entering = np.abs(working.values) == ENTERING_SIZE
+            values[kinks & (values * working.values <= entering * ENTERING_SIZE**2)] = 0
+            promised = model.dot(model.gradient, values - working.values)
+            if promised > 0:
+                trial = working.with_values(values).pruned()
+                trial_value = point.block.objective(trial)
+                if trial_value >= value + 1e-4 * promised - 10 * rounding:
+                    return trial, trial_value
+    return None
+
+
+def newton(
+    block: Block, start: Entries, target: Target, max_steps: int, *, grow: bool = True
+) -> Outcome:
+    """Ascend from `start`, or from the identity if that is better. `grow` admits new edges."""
+    identity = Entries.from_diagonal(np.ones(block.size))
+    value, entries = max(
+        ((block.objective(each), each) for each in (identity, start)), key=lambda pair: pair[0]
+    )
+    steps = idle_steps = 0
+    least_residual = np.inf
+    while True:
+        point = _Point(block, entries, grow=grow)
+        if point.residual <= target.residual and (gap := point.gap()) <= target.gap:
+            return Outcome(entries, point.residual, gap, steps, True)
+        advance = _advance(point, value) if steps < max_steps and idle_steps < 5 else None
+        if advance is None:
+            return Outcome(entries, point.residual, point.gap(), steps, False)
+        idle = advance[1] - value < 1e-12 * block.size and point.residual > least_residual / 2
+        least_residual, idle_steps = min(least_residual, point.residual), (idle_steps + 1) * idle
+        (entries, value), steps = advance, steps + 1

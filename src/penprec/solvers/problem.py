@@ -1,0 +1,184 @@
+"""A whole problem: scale it, split it into blocks, solve them and join the results."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from penprec.kernels.blocks import place_entries
+from penprec.linalg import Entries
+from penprec.moments import Moments
+from penprec.parallel import run_in_threads
+from penprec.penalties.base import DiagonalPenalty, Penalty
+from penprec.solvers.block import Block
+from penprec.solvers.charges import Charges, slope_at_zero
+from penprec.solvers.outcome import Outcome, Target
+from penprec.solvers.splitting import PACK_TO, joined_by, split_data, split_matrix, splits_from_data
+from penprec.solvers.strategy import entry_threshold
+from penprec.typing import Floats, Indices
+
+BlockSolver = Callable[[Block, float, Target, int, Entries | None], Outcome]
+
+# Threads pay once the blocks besides the largest hold this many matrix entries.
+ENTRIES_WORTH_THREADS = 1_000_000
+BLOCKS_WORTH_WORKERS = 100
+_ALIKE = np.ones((1, 1, 1))
+
+
+class Result(NamedTuple):
+    """The precision in the data's units, and the covariances on its pattern."""
+
+    outcome: Outcome
+    covariances: Floats
+
+
+@dataclass
+class Problem:
+    """Moments and bound penalties. With `standardise`, these see the correlation scale."""
+
+    moments: Moments
+    penalty: Penalty
+    diagonal: DiagonalPenalty | None
+    partial: bool = False
+    standardise: bool = False
+
+    def __post_init__(self) -> None:
+        moments, penalty = self.moments, self.penalty
+        # A flat charge is the same on partial correlations, and so is no charge at all.
+        self.partial = (
+            self.partial
+            and not penalty.counts_edges
+            and not (penalty.is_linear and slope_at_zero(penalty) == 0)
+        )
+        self.deviations = moments.scale if self.standardise else np.ones(moments.n_features)
+        self.normaliser, self.strictness = 1 / moments.scale, 1.0
+        if self.diagonal is not None:
+            fitted = self._fitted_variances(self.diagonal)
+            self.normaliser = fitted**-0.5
+            # The tolerance is on the scale of the sample variances, as far as rounding allows.
+            shares = (moments.variances / fitted)[moments.variances > 0]
+            self.strictness = max(shares.min(initial=1.0), 1e-4)
+        self.units = self.deviations * self.normaliser
+        self.multipliers = _ALIKE
+        if penalty.weights is not None or not penalty.positive == penalty.negative == 1:
+            positive, negative = penalty.multipliers()
+            same = positive is negative
+            self.multipliers = positive[None] if same else np.stack([positive, negative])
+
+    def _fitted_variances(self, diagonal: DiagonalPenalty) -> Floats:
+        """Return the variances of the fit with no edges: exactly for a linear penalty."""
+        variances, squares = self.moments.variances, self.deviations**2
+        fitted = self.moments.scale**2
+        for _ in range(1 if diagonal.is_linear else 2):
+            slopes = diagonal.derivative(squares / fitted) * squares
+            fitted = variances + (slopes if diagonal.is_linear else np.maximum(slopes, 0))
+            fitted = np.where(fitted > 0, fitted, self.moments.scale**2)
+        return fitted
+
+    @property
+    def is_convex(self) -> bool:
+        diagonal_is_convex = self.diagonal is None or self.diagonal.is_convex
+        return self.penalty.is_convex and diagonal_is_convex and not self.partial
+
+    @property
+    def typical_unit(self) -> float:
+        """The size, as the penalty sees it, of a typical entry of 1 on the correlation scale."""
+        if self.partial or self.penalty.is_convex:
+            return 1.0
+        return float(np.exp(2 * np.log(self.units).mean()))
+
+    def block(self, variables: Indices) -> Block:
+        source, indices = self.moments.factor, np.arange(len(variables))
+        if source is not None and splits_from_data(self.moments):
+            columns = source.take(variables, axis=1)
+            source = columns.T @ columns
+        else:
+            source, indices = self.moments.matrix, variables
+        multipliers = self.multipliers
+        if multipliers.shape[1] > 1:
+            multipliers = multipliers[:, variables[:, None], variables]
+        return Block(
+            self.units.take(variables), self.penalty, multipliers,
+            self.diagonal and self.diagonal.take(variables), self.partial,
+            source, indices, self.normaliser.take(variables), variables,
+        )  # fmt: skip
+
+    def charges(self) -> Charges:
+        """Return the penalties on a precision matrix in the data's units."""
+        return Charges(self.deviations, self.penalty, self.multipliers, self.diagonal, self.partial)
+
+    def split(self, weight: float, start: Entries | None = None) -> list[Indices]:
+        """Return the independent blocks at an entry threshold."""
+        if self.partial:  # The threshold of a pair depends on the estimate.
+            return [np.arange(self.moments.n_features)]
+        split = split_data if splits_from_data(self.moments) else split_matrix
+        groups = split(self.moments, self.multipliers, weight, self.deviations)
+        return groups if start is None or self.is_convex else joined_by(groups, start)
+
+    def solve(
+        self,
+        solver: BlockSolver,
+        tol: float,
+        max_iter: int,
+        start: Entries | None = None,
+        regroup: Callable[[list[Indices]], list[Indices]] = list,
+    ) -> Result:
+        """Run a solver on each block. `start` is a precision matrix in the data's units."""
+        weight = entry_threshold(self.penalty, self.typical_unit)
+        groups = regroup(self.split(weight, start))
+        starts = repeat(None) if start is None else start.scaled(1 / self.normaliser).split(groups)
+        convex = self.is_convex
+
+        def task(variables: Indices, own_start: Entries | None) -> tuple:
+            gap = tol * len(variables) / len(self.units) if convex else math.sqrt(tol)
+            target = Target(tol * self.strictness, gap)
+            return solver, self.block(variables), weight, target, max_iter, own_start
+
+        tasks = map(task, groups, starts)
+        if len(groups) == 1:
+            result = _solve_part(*next(tasks), is_whole=True)
+        else:
+            result = _join(_solve_parts(groups, tasks), np.concatenate(groups))
+        if self.strictness == 1:
+            return result
+        residual = result.outcome.residual / self.strictness
+        return result._replace(outcome=result.outcome._replace(residual=residual))
+
+
+def _solve_part(
+    solver: BlockSolver, block: Block, *arguments: Any, is_whole: bool = False
+) -> Result:
+    (size, pairs, values), residual, gap, n_iter, converged = solver(block, *arguments)
+    pairs, values, covariances = place_entries(
+        pairs, values, block.source, block.indices, block.normaliser, block.variables, is_whole
+    )
+    entries = Entries(size, pairs, values)
+    return Result(Outcome(entries, residual, gap, n_iter, converged), covariances)
+
+
+def _solve_parts(groups: list[Indices], tasks: Iterator[tuple]) -> list[Result]:
+    entries = sorted(len(group) ** 2 for group in groups if len(group) > 2 * PACK_TO)
+    if sum(entries[:-1]) < ENTRIES_WORTH_THREADS and len(groups) < BLOCKS_WORTH_WORKERS:
+        return [_solve_part(*task) for task in tasks]
+    return run_in_threads(_solve_part, tasks)
+
+
+def _join(parts: list[Result], variables: Indices) -> Result:
+    outcomes = [part.outcome for part in parts]
+    pairs = np.hstack([outcome.entries.pairs for outcome in outcomes])
+    on_diagonal = pairs[0] == pairs[1]
+    order = np.concatenate(
+        [np.flatnonzero(on_diagonal)[np.argsort(variables)], np.flatnonzero(~on_diagonal)]
+    )
+    values = np.concatenate([outcome.entries.values for outcome in outcomes])
+    joined = Outcome(
+        Entries(len(variables), pairs.take(order, axis=1), values[order]),
+        max(outcome.residual for outcome in outcomes),
+        sum(outcome.gap for outcome in outcomes),
+        max(outcome.n_iter for outcome in outcomes),
+        all(outcome.converged for outcome in outcomes),
+    )
+    return Result(joined, np.concatenate([part.covariances for part in parts])[order])

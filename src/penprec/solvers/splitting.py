@@ -1,0 +1,81 @@
+"""Split a problem into the connected components of |s_ij| > weight_ij, which is exact."""
+
+from itertools import combinations_with_replacement, pairwise
+
+import numpy as np
+
+from penprec.kernels.blocks import order_by_component
+from penprec.linalg import Entries, component_labels, group_labels, packed_groups
+from penprec.moments import Moments
+from penprec.parallel import run_in_threads
+from penprec.penalties.base import weighted
+from penprec.typing import Floats, Indices
+
+PACK_TO = 96  # Small components share a block of about this size, and so the cost of the calls.
+LARGEST_MATRIX = 5000  # From data with more variables than this, S is never formed.
+TILE = 2048
+
+
+def splits_from_data(moments: Moments) -> bool:
+    return moments.factor is not None and moments.n_features > LARGEST_MATRIX
+
+
+def split_matrix(
+    moments: Moments, multipliers: Floats, weight: float, deviations: Floats
+) -> list[Indices]:
+    """Group the variables, where a pair's threshold is its weight times both `deviations`."""
+    p = len(deviations)
+    bounds = np.empty((*multipliers.shape[:2], p))
+    bounds[:] = weighted(multipliers, weight)
+    order, ends = order_by_component(moments.matrix, bounds, deviations, PACK_TO)
+    return [order] if len(ends) == 1 else [order[a:b] for a, b in pairwise([0, *ends.tolist()])]
+
+
+def _tile_links(rows: Floats, columns: Floats, top: int, left: int, thresholds: Floats) -> Indices:
+    """Return a few links that connect the same variables as all the links in one tile of S."""
+    tile = rows @ columns.T
+    hits = np.flatnonzero(np.abs(tile, out=tile) > thresholds)
+    row, column = np.divmod(hits, len(columns))
+    variables = np.r_[top : top + len(rows), left : left + len(columns)]
+    labels = component_labels(np.array([row, len(rows) + column]), len(variables))
+    links = np.array([variables, variables[np.unique(labels, return_index=True)[1][labels]]])
+    return links[:, links[0] != links[1]]
+
+
+def split_data(
+    moments: Moments, multipliers: Floats, weight: float, deviations: Floats
+) -> list[Indices]:
+    """Group the variables tile by tile of S, which is never held whole.
+
+    Tiles are correlations in float32. Thresholds are lowered by its worst rounding error, which
+    can only join blocks that might have stayed apart.
+    """
+    assert moments.factor is not None
+    n, p = moments.factor.shape
+    columns = np.ascontiguousarray((moments.factor / moments.scale).T, dtype=np.float32)
+    units = (deviations / moments.scale).astype(np.float32)
+    least = weighted(multipliers.min(axis=0), weight)
+    slack = np.float32((n + 8) * np.finfo(np.float32).eps)
+
+    def thresholds(rows: slice, others: slice) -> Floats:
+        widths = least[rows, others] if len(least) > 1 else least
+        if np.ptp(units) == 0:
+            return (widths * units[0] ** 2).astype(np.float32) - slack
+        return widths.astype(np.float32) * np.outer(units[rows], units[others]) - slack
+
+    spans = [slice(start, start + TILE) for start in range(0, p, TILE)]
+    tiles = (
+        (columns[a], columns[b], a.start, b.start, thresholds(a, b))
+        for a, b in combinations_with_replacement(spans, 2)
+    )
+    links = run_in_threads(_tile_links, tiles)
+    return packed_groups(component_labels(np.hstack(links), p), PACK_TO)
+
+
+def joined_by(groups: list[Indices], entries: Entries) -> list[Indices]:
+    """Merge the groups that an edge of `entries` runs between."""
+    group_of = group_labels(groups)
+    links = group_of[entries.edges]
+    if (links[0] == links[1]).all():
+        return groups
+    return packed_groups(component_labels(links, len(groups))[group_of], PACK_TO)

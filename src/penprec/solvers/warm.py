@@ -1,0 +1,50 @@
+"""Warm starts along a lasso path."""
+
+import numpy as np
+
+from penprec.linalg import Entries
+from penprec.solvers.ascent import Ascent
+from penprec.solvers.block import Block
+from penprec.solvers.outcome import Outcome, Target
+from penprec.solvers.strategy import MAX_LASSO_SWEEPS
+from penprec.typing import Indices
+
+# A block with this share of the variables takes in the rest, so that it stops changing.
+DOMINANT_SHARE = 0.8
+
+
+class WarmLasso:
+    """A block solver that continues from its last state on any block that it has seen before.
+
+    A block whose variables have changed starts afresh, which is cheaper than rebuilding W.
+    """
+
+    def __init__(self) -> None:
+        self._groups: dict[bytes, Indices] = {}
+        self._states: dict[bytes, Ascent] = {}
+
+    def regroup(self, groups: list[Indices]) -> list[Indices]:
+        """Put known blocks in their known order, and forget those that are gone."""
+        sizes = [len(group) for group in groups]
+        if len(groups) > 1 and max(sizes) >= DOMINANT_SHARE * sum(sizes):
+            groups = [np.concatenate(groups)]
+        keys = [np.sort(group).tobytes() for group in groups]
+        self._groups = {
+            key: self._groups.get(key, group) for key, group in zip(keys, groups, strict=True)
+        }
+        self._states = {key: self._states[key] for key in keys if key in self._states}
+        return list(self._groups.values())
+
+    def __call__(
+        self, block: Block, weight: float, target: Target, max_iter: int, start: Entries | None
+    ) -> Outcome:
+        key = np.sort(block.variables).tobytes()
+        ascent = self._states.pop(key, None)
+        if ascent is None:
+            ascent = Ascent(block, weight)
+        else:
+            ascent.move_to(weight)
+        outcome = ascent.solve(target, min(max_iter, MAX_LASSO_SWEEPS))
+        if outcome.converged:
+            self._states[key] = ascent
+        return outcome
