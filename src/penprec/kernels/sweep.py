@@ -22,13 +22,14 @@ from penprec.kernels.lanes import (
 )
 from penprec.typing import Floats, Indices
 
-# Rows of `vectors`, one entry a variable.
-SCALE, VARIANCE, SCHUR, FLOOR = range(4)
+# Rows of `vectors`, one entry a variable. MARGIN is the Schur complement over 1 + ‖β‖²: the
+# Rayleigh quotient of W along (−β, 1), whose inverse bounds what the column adds to ‖Θ‖.
+SCALE, VARIANCE, SCHUR, MARGIN, FLOOR = range(5)
 # Entries of `progress`. CHANGE and FLOORED describe the last whole sweep.
-SWEEPS, CHANGE, FLOORED, OVERSHOOT, WORK = range(5)
-_COLUMN, _LAST_TOTAL, _TOTAL, _WORST, _WORST_STEP, _FLOORED, PROGRESS_SIZE = range(5, 12)
+SWEEPS, CHANGE, FLOORED, OVERSHOOT, WORK, PERSIST = range(6)
+_COLUMN, _LAST_TOTAL, _TOTAL, _WORST, _WORST_STEP, _FLOORED, PROGRESS_SIZE = range(6, 13)
 # Why `ascend` returned.
-REACHED, OUT_OF_SWEEPS, AT_NOISE, PAUSED, CROWDED = range(5)
+REACHED, OUT_OF_SWEEPS, AT_NOISE, SINGULAR, STRAINED, PAUSED, CROWDED = range(7)
 # Rows of the column's scratch space, one entry a member of the working set.
 _BETA, _FITTED, _LOW, _HIGH, _FACE, _RESIDUAL, _DIRECTION, _IMAGE = range(8)
 
@@ -324,7 +325,7 @@ def _close_sweep(progress: Floats, vectors: Floats, p: int, adapt: bool) -> None
     # Floors that bind are lowered only once the sweeps have nearly caught up with them.
     if not floored or change < 0.2:
         for j in range(p):
-            vectors[FLOOR, j] = min(vectors[FLOOR, j], 0.3 * vectors[SCHUR, j])
+            vectors[FLOOR, j] = min(vectors[FLOOR, j], 0.3 * vectors[MARGIN, j])
     progress[SWEEPS] += 1
     progress[CHANGE], progress[FLOORED], progress[_LAST_TOTAL] = change, floored, progress[_TOTAL]
     progress[_COLUMN] = progress[_TOTAL] = progress[_WORST] = 0
@@ -343,13 +344,14 @@ def ascend(
     goal: float,
     last_sweep: int,
     adapt: bool,
-    smallest_schur: float,
+    least_margin: float,
 ) -> int:
     """Sweep until the relative change is below `goal`, or until sweep number `last_sweep`.
 
     The first sweep grows W one variable at a time, so it needs no feasible start. Where a
-    Schur complement would fall below its floor, w_jj is raised instead, which amounts to a
-    trust region on θ_jj. So W is positive definite throughout, whatever S is.
+    column's margin would fall below its floor, w_jj is raised instead, which amounts to a
+    trust region on Θ. So W is positive definite throughout, whatever S is. A margin below
+    `least_margin` is not written, since rounding errors could then hide a loss of definiteness.
 
     `bounds` holds the half-widths of the box above and below S, or one array for both, with
     one row a variable or one row for all. Entry (i, j) is multiplied by the scales of i and j.
@@ -417,16 +419,24 @@ def ascend(
                     members[size + a], beta[size + a] = violators[a], 0
                 known, size = size, size + admitted
 
-            count, quadratic, overlap = 0, 0.0, np.float64(W[j, j])
+            count, quadratic, length, overlap = 0, 0.0, 1.0, np.float64(W[j, j])
             for a in range(size):
                 if beta[a] != 0:
                     i = members[a]
                     quadratic += np.float64(beta[a]) * column[i]
+                    length += np.float64(beta[a]) * beta[a]
                     overlap -= np.float64(beta[a]) * W[j, i]
-                    neighbours[j, count], coefficients[j, count] = i, beta[a]
+            variance = max(vectors[VARIANCE, j], quadratic + floor[j] * length)
+            if not (variance - quadratic) / length > least_margin:
+                return SINGULAR
+            if growing and variance > 1.1 * vectors[VARIANCE, j] and not progress[PERSIST]:
+                return STRAINED
+            for a in range(size):
+                if beta[a] != 0:
+                    neighbours[j, count], coefficients[j, count] = members[a], beta[a]
                     count += 1
             neighbours[j, capacity] = count
-            variance = max(vectors[VARIANCE, j], quadratic + floor[j])
+            vectors[MARGIN, j] = (variance - quadratic) / length
             progress[_FLOORED] += variance > vectors[VARIANCE, j]
             schur[j] = variance - quadratic
             variance_step = variance - W[j, j]
@@ -445,8 +455,6 @@ def ascend(
         _close_sweep(progress, vectors, p, adapt)
         if growing:
             continue
-        for j in range(p):
-            at_noise |= not schur[j] > smallest_schur
         if at_noise:
             return AT_NOISE
         if progress[CHANGE] <= goal and not progress[FLOORED]:

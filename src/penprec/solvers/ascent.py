@@ -6,15 +6,14 @@ from penprec.kernels import sweep
 from penprec.kernels.blocks import gather_block
 from penprec.kernels.certificate import certify, collect_entries
 from penprec.kernels.lanes import LANES
-from penprec.linalg import Entries
+from penprec.linalg import Entries, cholesky
 from penprec.solvers.block import Block
 from penprec.solvers.outcome import Outcome, Target, gap_bound
 from penprec.typing import Floats
 
 FIRST_CAPACITY = 96
-FIRST_FLOOR = 0.01
-# With a smaller Schur complement, rounding errors could hide a loss of definiteness.
-SMALLEST_SCHUR = {np.dtype(np.float32): 1e-3, np.dtype(np.float64): 1e-13}
+FIRST_FLOOR = 0.005
+LEAST_MARGIN = {np.dtype(np.float32): 2e-4, np.dtype(np.float64): 1e-14}
 
 
 def _aligned_pair(stride: int, dtype: type) -> Floats:
@@ -40,8 +39,8 @@ class Ascent:
         self.neighbours = np.zeros((size, capacity + 1), np.int32)
         self.coefficients: Floats = np.zeros((size, capacity), np.float32)
         self.progress = np.zeros(sweep.PROGRESS_SIZE)
-        self.vectors: Floats = np.zeros((4, self.stride), np.float32)
-        self.vectors[sweep.FLOOR] = FIRST_FLOOR
+        self.vectors: Floats = np.zeros((5, self.stride), np.float32)
+        self.vectors[sweep.SCHUR : sweep.FLOOR + 1] = FIRST_FLOOR
         self._load(np.float32)
         self.vectors[sweep.VARIANCE, :size] = 1
         self.vectors[sweep.SCALE, :size] = 1 if block.partial else block.units
@@ -54,7 +53,7 @@ class Ascent:
 
     def set_box(self, slope: float, *, per_pair: bool = False) -> None:
         """Pose the lasso with this slope. `per_pair` makes room to reweight single entries."""
-        self._slope, self._per_pair = slope, per_pair
+        self._slope = None if per_pair else slope
         widths = self.block.widths(slope)
         rows = self.size if per_pair else widths.shape[1]
         self.bounds = np.zeros((len(widths), rows, self.stride), self.W.dtype)
@@ -67,11 +66,14 @@ class Ascent:
 
     def start_at(self, entries: Entries, inverse: Floats) -> None:
         """Continue from a precision matrix and any definite matrix near its inverse."""
-        if (1 / entries.diagonal).min() < 10 * SMALLEST_SCHUR[self.W.dtype]:
+        squares = entries.diagonal**2 + entries.sum_over_edges(entries.edge_values**2)
+        margins = entries.diagonal / squares
+        if margins.min() < 10 * LEAST_MARGIN[self.W.dtype]:
             self.use_double_precision()
         self.W[: self.size, : self.size] = inverse
         self.vectors[sweep.SCHUR, : self.size] = 1 / entries.diagonal
-        self.vectors[sweep.FLOOR, : self.size] = np.minimum(FIRST_FLOOR, 0.3 / entries.diagonal)
+        self.vectors[sweep.MARGIN, : self.size] = margins
+        self.vectors[sweep.FLOOR, : self.size] = np.minimum(FIRST_FLOOR, 0.3 * margins)
         matrix = entries.with_values(entries.values * (entries.counts - 1)).to_sparse()
         matrix.eliminate_zeros()
         degrees = np.diff(matrix.indptr)
@@ -83,8 +85,29 @@ class Ascent:
         self.coefficients[rows, places] = -matrix.data / entries.diagonal[rows]
         self.progress[sweep.SWEEPS], self.progress[sweep.CHANGE] = 1, 1e-2
 
+    def _start_from_shrinkage(self) -> None:
+        """Give up growing W for S shrunk towards its diagonal, if that is definite."""
+        self.progress[sweep.PERSIST] = 1
+        scale = self.vectors[sweep.SCALE, : self.size].min()
+        narrowest = self.bounds[:, :, : self.size]
+        narrowest = narrowest.min(where=narrowest > 0, initial=np.inf)
+        shrinkage = min(float(narrowest * scale**2), 0.5)
+        if shrinkage < 10 * LEAST_MARGIN[self.W.dtype]:
+            self.use_double_precision()
+        shrunk = self.S[: self.size, : self.size] * np.float64(1 - shrinkage)
+        np.fill_diagonal(shrunk, 1 - shrinkage / 2)
+        if shrinkage < 1e-12 or cholesky(shrunk, overwrite=True) is None:
+            return
+        W = self.W[: self.size, : self.size]
+        np.multiply(self.S[: self.size, : self.size], 1 - shrinkage, out=W)
+        np.fill_diagonal(W, 1)
+        self.neighbours[:, -1] = 0
+        self.vectors[sweep.FLOOR] = min(FIRST_FLOOR, 0.1 * shrinkage)
+        self.progress[:] = 0
+        self.progress[sweep.SWEEPS] = self.progress[sweep.CHANGE] = 1
+
     def use_double_precision(self) -> bool:
-        """Switch to float64, which resets the box, and say whether that was still possible."""
+        """Switch to float64, and say whether that was still possible."""
         if self.W.dtype == np.float64:
             return False
         single = self.W
@@ -95,7 +118,10 @@ class Ascent:
         self.vectors = self.vectors.astype(np.float64)
         if not self.block.partial:
             self.vectors[sweep.SCALE, : self.size] = self.block.units
-        self.set_box(self._slope, per_pair=self._per_pair)
+        if self._slope is None:
+            self.bounds = self.bounds.astype(np.float64)
+        else:
+            self.set_box(self._slope)
         return True
 
     def _double_capacity(self) -> None:
@@ -111,20 +137,19 @@ class Ascent:
     def n_sweeps(self) -> int:
         return int(self.progress[sweep.SWEEPS])
 
-    @property
-    def is_singular(self) -> bool:
-        """Whether W is too near singular for its precision."""
-        return not self.vectors[sweep.SCHUR, : self.size].min() > SMALLEST_SCHUR[self.W.dtype]
-
     def run(self, goal: float, last_sweep: int, *, adapt: bool = True) -> int:
         """Sweep until the relative change is below `goal`, and return the kernel's status."""
         while True:
             status = sweep.ascend(
                 self.W, self.S, self.bounds, self.vectors, self.neighbours, self.coefficients,
-                self.progress, goal, last_sweep, adapt, SMALLEST_SCHUR[self.W.dtype],
+                self.progress, goal, last_sweep, adapt, LEAST_MARGIN[self.W.dtype],
             )  # fmt: skip
             if status == sweep.CROWDED:
                 self._double_capacity()
+            elif status == sweep.STRAINED:
+                self._start_from_shrinkage()
+            elif status == sweep.SINGULAR and self.use_double_precision():
+                continue
             elif status != sweep.PAUSED:
                 return status
 
@@ -151,6 +176,7 @@ class Ascent:
             if (
                 shortfall <= 1
                 or sweeps >= max_sweeps
+                or status == sweep.SINGULAR
                 or (status == sweep.AT_NOISE and not self.use_double_precision())
             ):
                 return Outcome(entries, residual, gap, sweeps, shortfall <= 1)

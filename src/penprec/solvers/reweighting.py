@@ -64,14 +64,14 @@ class Reweighting:
             distance = np.abs(shift).max()
         if block.partial:
             vectors[sweep.SCALE] += pace * (block.scale(entries) - vectors[sweep.SCALE])
-        vectors[sweep.FLOOR] = 0.5 * vectors[sweep.SCHUR]
+        vectors[sweep.FLOOR] = 0.5 * vectors[sweep.MARGIN]
         return max(distance, self._move_weights(entries, slopes, terms.units, boldness))
 
     def solve(self, target: Target, max_sweeps: int, best: Entries, best_value: float) -> Outcome:
         """Seek a stationary point that is no worse than `best`, whose objective is given."""
         ascent, goal, boldness = self.ascent, target.residual, 1.0
         least_value, status, sweeps = best_value, sweep.REACHED, 0
-        while sweeps < max_sweeps:
+        while sweeps < max_sweeps and status != sweep.SINGULAR:
             entries = ascent.entries()
             error = max(self._step(entries, boldness), ascent.progress[sweep.CHANGE])
             if error < goal or status == sweep.AT_NOISE:
@@ -83,9 +83,7 @@ class Reweighting:
                         break
                     return Outcome(entries, residual, gap, sweeps, True)
                 goal = error * 0.8 / min(shortfall, 10)
-                if status == sweep.AT_NOISE and ascent.use_double_precision():
-                    self._step(entries, math.inf)
-                elif ascent.is_singular or (status == sweep.AT_NOISE and error < 1e-13):
+                if status == sweep.AT_NOISE and not ascent.use_double_precision():
                     break
             if sweeps % REVIEW_EVERY == REVIEW_EVERY - 1:
                 value = self.block.objective(entries)
