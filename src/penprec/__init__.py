@@ -1,6 +1,7 @@
 """Penalised estimation of Gaussian precision matrices, with a check that the estimate exists."""
 
 from penprec import datasets, moments, penalties
+from penprec.estimators.graphical_lasso import GraphicalLasso, graphical_lasso
 from penprec.estimators.penalised import PenalisedPrecision
 from penprec.exceptions import ExistenceError, SuspiciousFitWarning
 from penprec.existence import ExistenceReport, Verdict, check_existence
@@ -11,6 +12,7 @@ __version__ = "0.1.0"
 __all__ = [
     "ExistenceError",
     "ExistenceReport",
+    "GraphicalLasso",
     "PenalisedPrecision",
     "Solution",
     "SolutionPath",
@@ -18,6 +20,7 @@ __all__ = [
     "Verdict",
     "check_existence",
     "datasets",
+    "graphical_lasso",
     "moments",
     "penalties",
     "solve",
