@@ -21,3 +21,16 @@ lla <- function(S, alpha, penalty, gamma, diagonal_rate, diagonal_scale, ...) {
     }
   }
 }
+
+path <- function(S, alphas, ...) {
+  off_diagonal <- 1 - diag(nrow(S))
+  function() {
+    fit <- NULL
+    vapply(alphas, function(alpha) {
+      weights <- alpha * off_diagonal
+      fit <<- if (is.null(fit)) glassoFast(S, weights) else
+        glassoFast(S, weights, start = "warm", w.init = fit$w, wi.init = fit$wi)
+      fit$wi
+    }, S)
+  }
+}

@@ -22,3 +22,20 @@ def concave(S, n, alpha, penalty, gamma, **_):
 def partial(S, n, alpha, rate, **_):
     options = {"diagonal": penalties.LogDiagonal(rate), "penalise": "partial_correlation"}
     return lambda: penprec.solve(S, penalties.L1(alpha), n_samples=n, tol=TOL, **options).precision
+
+
+def path(S, alphas, **_):
+    def run():
+        solutions = penprec.solve_path(S, penalties.L1(), alphas, tol=TOL, progress=False)
+        return [solution.precision for solution in solutions]
+
+    return run
+
+
+def cv(X, **_):
+    def run():
+        model = penprec.GraphicalLassoCV().fit(X)
+        _ = model.precision_, model.covariance_
+        return model.alpha_
+
+    return run
