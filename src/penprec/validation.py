@@ -102,6 +102,8 @@ def _reject_unreal_columns(array: Any, what: str, names: Names) -> None:
         try:
             if array.dtype.kind in "mM":
                 raise ValueError("dates and durations are not numbers")
+            if text := [value for value in column.tolist() if isinstance(value, str | bytes)]:
+                raise ValueError(f"could not convert string to float: {text[0]!r} is text")
             column.astype(np.float64)
         except (TypeError, ValueError) as error:
             failures[index] = error
@@ -109,16 +111,21 @@ def _reject_unreal_columns(array: Any, what: str, names: Names) -> None:
         first = next(iter(failures.values()))
         raise type(first)(
             f"{what} has text or other values that are not real numbers in "
-            f"{describe_columns(failures, names)} ({first}). Encode or drop them."
+            f"{describe_columns(failures, names)} ({first}). Convert them to numbers or to "
+            "ordered categories, or drop them."
         )
 
 
-def check_finite(array: Floats, what: str, names: Names, nan_remedy: str = "") -> None:
+def check_finite(
+    array: Floats, what: str, names: Names, nan_remedy: str = "", *, allow_nan: bool = False
+) -> None:
     """Name the columns that hold NaN or infinity."""
     if np.isfinite(array).all():
         return
-    has_nan = np.isnan(array).any()
+    has_nan = not allow_nan and np.isnan(array).any()
     wrong = np.isnan(array) if has_nan else np.isinf(array)
+    if not wrong.any():
+        return
     remedy = nan_remedy if has_nan and nan_remedy else "Replace or drop these values."
     raise ValueError(
         f"{what} contains {'NaN' if has_nan else 'infinity'} in "
@@ -166,6 +173,13 @@ def _symmetrised(matrix: Floats, what: str, names: Names) -> Floats:
     return (matrix + matrix.T) / 2
 
 
+def check_not_empty(data: Floats) -> None:
+    """Require at least one row and one column."""
+    if not data.size:
+        what = "feature(s)" if len(data) else "sample(s)"
+        raise ValueError(f"X has 0 {what} (shape={data.shape}) while a minimum of 1 is required.")
+
+
 def check_data(table: Any, nan_remedy: str = "") -> tuple[Floats, Names]:
     """Validate a table of observations, and return it as float64, with its names.
 
@@ -173,11 +187,7 @@ def check_data(table: Any, nan_remedy: str = "") -> tuple[Floats, Names]:
     """
     names = column_names(table)
     data = as_real_matrix(table, "X", names)
-    for count, what in zip(data.shape, ("sample(s)", "feature(s)"), strict=True):
-        if not count:
-            raise ValueError(
-                f"X has 0 {what} (shape={data.shape}) while a minimum of 1 is required."
-            )
+    check_not_empty(data)
     check_finite(data, "X", names, nan_remedy)
     return data, names
 

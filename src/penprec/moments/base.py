@@ -6,6 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from penprec.moments.frames import Categories
+from penprec.moments.margins import Margins
 from penprec.typing import Floats, Names
 from penprec.validation import check_covariance, check_number
 
@@ -28,6 +30,10 @@ class Moments:
         The variables' names.
     rounding : float
         The relative error with which the entries arrived, if above that of float64.
+    categories : dict
+        The labels of each ordered categorical column, by the column's position.
+    margins : Margins, optional
+        The map from the data to the latent normal scale, if the matrix is on that scale.
     """
 
     given: Floats | None = field(default=None, repr=False)
@@ -36,6 +42,8 @@ class Moments:
     location: Floats | None = field(default=None, repr=False)
     names: Names = None
     rounding: float = 0.0
+    categories: Categories = field(default_factory=dict, repr=False)
+    margins: Margins | None = field(default=None, repr=False)
 
     @classmethod
     def from_matrix(cls, S: Any, n_samples: float | None = None, what: str = "S") -> Self:

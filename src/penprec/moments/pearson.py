@@ -1,42 +1,137 @@
-"""The empirical covariance."""
+"""Product moments, of complete rows or pair by pair."""
 
-from typing import Any
+import warnings
 
 import numpy as np
 
+from penprec.exceptions import SuspiciousFitWarning
 from penprec.moments.base import Moments
-from penprec.validation import check_data, check_sample_weight
+from penprec.moments.margins import ROUNDING, is_constant
+from penprec.moments.table import Table
+from penprec.typing import Floats, Mask, Names
+from penprec.validation import describe_columns
+
+#: Variances must lie between this and its inverse, to leave room for their own inverses and sums.
+_LEAST_VARIANCE = 1e-280
 
 
-def empirical(X: Any, *, sample_weight: Any = None, assume_centered: bool = False) -> Moments:
-    """Compute the maximum-likelihood covariance, with divisor n.
+def row_weights(table: Table, weights: Floats | None) -> Floats:
+    """Return the weights, which are 1 unless given."""
+    return np.ones(len(table)) if weights is None else weights
 
-    Parameters
-    ----------
-    X : array-like of shape (n, p)
-        The data.
-    sample_weight : array-like of shape (n,), optional
-        Frequency weights: an integer weight is that many copies of the row.
-    assume_centered : bool, default=False
-        Whether the mean is known to be zero.
 
-    Returns
-    -------
-    Moments
-    """
-    data, names = check_data(X)
-    weights = check_sample_weight(sample_weight, len(data))
-    if weights is not None:
-        data, weights = data[weights > 0], weights[weights > 0]
+def complete_moments(table: Table, weights: Floats | None, assume_centered: bool) -> Moments:
+    """Return the covariance of rows without gaps, as a factor."""
+    data = table.values
     n_samples = len(data) if weights is None else float(weights.sum())
-    location = np.zeros(data.shape[1])
-    if assume_centered:
-        factor = np.array(data, order="C")
-    else:
-        # Measured from the first row, a constant column is exactly zero, with no residue.
-        factor = np.subtract(data, data[0], order="C")
-        shift = factor.sum(axis=0) / n_samples if weights is None else weights @ factor / n_samples
-        factor -= shift
-        location = data[0] + shift
-    factor *= n_samples**-0.5 if weights is None else np.sqrt(weights / n_samples)[:, None]
-    return Moments(None, factor, n_samples, location, names)
+    with np.errstate(over="ignore", invalid="ignore"):
+        if assume_centered:
+            factor, location = np.array(data, order="C"), np.zeros(data.shape[1])
+        else:
+            # Measured from the first row, a constant column is exactly zero, with no residue.
+            factor = np.subtract(data, data[0], order="C")
+            shift = (factor.sum(axis=0) if weights is None else weights @ factor) / n_samples
+            factor -= shift
+            location = data[0] + shift
+        factor *= n_samples**-0.5 if weights is None else np.sqrt(weights / n_samples)[:, None]
+        moments = Moments(None, factor, n_samples, location, table.names, 0.0, table.categories)
+        variances = moments.variances
+        plain = variances > (ROUNDING * location) ** 2 + _LEAST_VARIANCE
+    if not (plain.all() and variances.max() < 1 / _LEAST_VARIANCE):
+        constant = _constant_columns(data, assume_centered)
+        _check_range(variances, constant, table.names)
+        factor[:, constant] = variances[constant] = 0.0
+    return moments
+
+
+def _constant_columns(data: Floats, assume_centered: bool) -> Mask:
+    low, high = np.nanmin(data, axis=0), np.nanmax(data, axis=0)
+    return (low == 0) & (high == 0) if assume_centered else is_constant(low, high)
+
+
+def _check_range(variances: Floats, constant: Mask, names: Names) -> None:
+    faults = {"small": variances < _LEAST_VARIANCE, "large": ~(variances < 1 / _LEAST_VARIANCE)}
+    for size, wrong in faults.items():
+        if len(columns := np.flatnonzero(wrong & ~constant)):
+            raise ValueError(
+                f"The values of X in {describe_columns(columns, names)} are too {size} for a "
+                "variance and its inverse to be held in float64. Rescale them to other units."
+            )
+
+
+def standard_columns(
+    table: Table, weights: Floats, assume_centered: bool
+) -> tuple[Floats, Floats, Floats]:
+    """Standardise columns that have gaps. Return them, their means and their deviations."""
+    data, missing = table.values, np.isnan(table.values)
+    constant = _constant_columns(data, assume_centered)
+    totals = weights @ ~missing
+    origin = np.zeros(table.n_features) if assume_centered else np.nanmin(data, axis=0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        centred = np.where(missing | constant, 0.0, data - origin)
+        shift = 0.0 if assume_centered else weights @ centred / totals
+        centred = np.where(missing, 0.0, centred - shift)
+        variances = weights @ centred**2 / totals
+    _check_range(variances, constant, table.names)
+    deviations = np.sqrt(variances)
+    centred /= deviations + constant
+    centred[missing] = np.nan
+    return centred, origin + shift, deviations
+
+
+def paired_count(data: Floats, weights: Floats) -> float:
+    """Return the average, over pairs of columns, of the number of rows that have both."""
+    present, p = (~np.isnan(data)).sum(axis=1), data.shape[1]
+    return float(weights @ (present * (present - 1) / (p * (p - 1)) if p > 1 else present))
+
+
+def pairwise_correlation(standard: Floats, weights: Floats, centre: bool = True) -> Floats:
+    """Correlate each pair of standardised columns on its shared rows. NaN where undefined."""
+    root = np.sqrt(weights / weights.sum())[:, None]
+    missing = np.isnan(standard)
+    scaled = np.where(missing, 0.0, standard) * root
+    products = scaled.T @ scaled
+    if not missing.any():
+        return products
+    present = ~missing * root
+    squares = (scaled**2).T @ ~missing
+    spreads = squares
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if centre:
+            sums = scaled.T @ present
+            means = sums / (present.T @ present)
+            products -= means * sums.T
+            spreads = squares - means * sums
+        deviations = np.sqrt(np.where(spreads > 1e-12 * squares, spreads, np.nan))
+        return (products + products.T) / (2 * deviations * deviations.T)
+
+
+def finish_correlation(matrix: Floats, varies: Mask, names: Names) -> Floats:
+    """Set the diagonal, and put 0 for each pair about which the data say nothing. In place."""
+    matrix[~varies] = matrix[:, ~varies] = 0.0
+    np.fill_diagonal(matrix, varies)
+    unknown = np.isnan(matrix)
+    if count := np.count_nonzero(unknown) // 2:
+        others = f", nor do {count - 1} other pairs" if count > 1 else ""
+        warnings.warn(
+            f"In X, {describe_columns(np.argwhere(unknown)[0], names)} do not both vary on the "
+            f"rows that they share{others}, so their correlation is taken as 0. Drop a column of "
+            "the pair, or fill in its gaps.",
+            SuspiciousFitWarning,
+            stacklevel=2,
+        )
+        matrix[unknown] = 0.0
+    return np.clip(matrix, -1.0, 1.0, out=matrix)
+
+
+def pairwise_moments(table: Table, weights: Floats | None, assume_centered: bool) -> Moments:
+    """Return the pairwise-complete correlations, scaled by each column's own deviation."""
+    if not np.isnan(table.values).any():
+        return complete_moments(table, weights, assume_centered)
+    weights = row_weights(table, weights)
+    standard, location, deviations = standard_columns(table, weights, assume_centered)
+    correlation = pairwise_correlation(standard, weights, centre=not assume_centered)
+    matrix = finish_correlation(correlation, deviations > 0, table.names)
+    matrix *= np.outer(deviations, deviations)
+    n_samples = paired_count(standard, weights)
+    return Moments(matrix, None, n_samples, location, table.names, categories=table.categories)

@@ -1,0 +1,138 @@
+"""What each value of `covariance=` means."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from penprec.moments.base import Moments
+from penprec.moments.pearson import complete_moments, paired_count, pairwise_moments, row_weights
+from penprec.moments.projection import Projected, project
+from penprec.moments.table import Table
+from penprec.typing import Floats
+from penprec.validation import check_choice, check_finite, check_sample_weight, describe_columns
+
+Compute = Callable[[Table, Floats | None, bool], Moments]
+
+_NAN_REMEDY = (
+    'Drop or impute the incomplete rows, or pass covariance="em" or "pairwise"; "polychoric" for '
+    'ordinal items; or "spearman", "kendall" or "normal_scores" for ranks.'
+)
+
+
+class Method(NamedTuple):
+    """A way to compute moments from a table, positive weights and `assume_centered`."""
+
+    compute: Compute
+    allows_nan: bool = True
+    uses_ordinal: bool = False
+
+
+METHODS = {
+    "empirical": Method(complete_moments, allows_nan=False),
+    "pairwise": Method(pairwise_moments),
+}
+
+
+def find_method(covariance: Any) -> Method:
+    """Return the method that a value of `covariance=` stands for."""
+    if isinstance(covariance, str) and covariance in METHODS:
+        return METHODS[covariance]
+    if isinstance(covariance, Projected):
+        inner = find_method(covariance.covariance)
+        return inner._replace(compute=lambda *arguments: project(inner.compute(*arguments)))
+    if getattr(covariance, "__module__", None) == "penprec.moments.functions":
+        return METHODS[covariance.__name__]
+    if callable(covariance):
+        return Method(partial(_call, covariance))
+    if isinstance(covariance, str) and covariance == "precomputed":
+        raise ValueError(
+            'This needs rows of data, which covariance="precomputed" does not have. Pass the '
+            "data, and name a method or give a callable."
+        )
+    options = ", ".join(repr(name) for name in [*METHODS, "precomputed"])
+    raise ValueError(f"covariance must be one of {options} or a callable, not {covariance!r}.")
+
+
+def read_table(X: Any, covariance: Any = "empirical") -> Table:
+    """Validate data for a method. Read a table once, and `take` folds or resamples from it.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, p)
+        An array, a list of rows, or a pandas or polars data frame.
+    covariance : str or callable, default="empirical"
+        The method, which decides whether values may be missing.
+
+    Returns
+    -------
+    Table
+    """
+    method = find_method(covariance)
+    table = Table.read(X)
+    check_finite(table.values, "X", table.names, _NAN_REMEDY, allow_nan=method.allows_nan)
+    return table.with_ordinal_found() if method.uses_ordinal and table.ordinal is None else table
+
+
+def estimate(
+    table: Table,
+    covariance: Any = "empirical",
+    sample_weight: Any = None,
+    assume_centered: bool = False,
+) -> Moments:
+    """Compute the moments of a table.
+
+    Parameters
+    ----------
+    table : Table
+        What `read_table` returned for this method, or rows taken from it.
+    covariance : str or callable, default="empirical"
+        The method. A callable gets the rows as a float64 array, and `sample_weight=` if there
+        are weights. It returns a p × p matrix or a `Moments`.
+    sample_weight : array-like of shape (n,), optional
+        Frequency weights: an integer weight is that many copies of the row.
+    assume_centered : bool, default=False
+        Whether the mean is known to be zero. The methods on a latent scale have no use for it.
+
+    Returns
+    -------
+    Moments
+    """
+    method = find_method(covariance)
+    check_choice("assume_centered", assume_centered, (True, False))
+    weights = check_sample_weight(sample_weight, len(table))
+    if weights is not None and not weights.all():
+        table, weights = table.take(weights > 0), weights[weights > 0]
+    if method.allows_nan and len(empty := np.flatnonzero(np.isnan(table.values).all(axis=0))):
+        raise ValueError(
+            f"X has only missing values in {describe_columns(empty, table.names)}. Drop such "
+            "columns."
+        )
+    return method.compute(table, weights, assume_centered)
+
+
+def _call(
+    function: Callable[..., Any], table: Table, weights: Floats | None, assume_centered: bool
+) -> Moments:
+    """Run a user's function on a copy of the rows, and add what its answer leaves out."""
+    options = {} if weights is None else {"sample_weight": weights.copy()}
+    answer = function(table.values.copy(), **options)
+    moments = Moments.from_matrix(answer, what="The result of the covariance function")
+    if moments.n_features != table.n_features:
+        raise ValueError(
+            f"The covariance function returned a matrix for {moments.n_features} variables, but "
+            f"X has {table.n_features}. It gets a variable in each column: for numpy's, pass "
+            "rowvar=False."
+        )
+    weights, location = row_weights(table, weights), moments.location
+    if location is None and not assume_centered:
+        location = weights @ np.nan_to_num(table.values) / (weights @ ~np.isnan(table.values))
+    return replace(
+        moments,
+        n_samples=moments.n_samples or paired_count(table.values, weights),
+        location=location,
+        names=table.names,
+        categories=table.categories,
+    )

@@ -1,0 +1,107 @@
+"""A validated table of observations."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from penprec.moments.frames import Categories, is_frame, level_values, read_frame
+from penprec.typing import Floats, Mask, Names
+from penprec.validation import as_real_matrix, check_not_empty, column_names, describe_columns
+
+#: A column of whole numbers with at most this many values is taken to be ordinal.
+MAX_LEVELS = 7
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Observations in rows, as `read_table` returns them.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n, p)
+        The data in float64, with NaN where missing. It may be the user's memory: do not write.
+    names : tuple of str or None
+        The columns' names.
+    ordinal : ndarray of shape (p,) or None
+        Which columns are ordinal, if the method asks. Rows that are taken keep this.
+    categories : dict
+        The labels of each ordered categorical column, by the column's position.
+    """
+
+    values: Floats = field(repr=False)
+    names: Names = None
+    ordinal: Mask | None = field(default=None, repr=False)
+    categories: Categories = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def read(cls, X: Any) -> Self:
+        """Convert an array, a list of rows or a data frame. NaN and infinity are let through."""
+        if isinstance(X, cls):
+            return X
+        names = column_names(X)
+        if names is not None:
+            _check_unique(names)
+        values, categories = (
+            read_frame(X, names) if is_frame(X) else (as_real_matrix(X, "X", names), {})
+        )
+        check_not_empty(values)
+        return cls(values, names, None, categories)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def n_features(self) -> int:
+        """The number of columns."""
+        return self.values.shape[1]
+
+    def take(self, rows: Any) -> Self:
+        """Return some rows, given by indices, a mask or a slice."""
+        return type(self)(self.values[rows], self.names, self.ordinal, self.categories)
+
+    def with_ordinal_found(self) -> Self:
+        """Mark the ordered categorical columns, and those with few values, all whole."""
+        values = self.values
+        ordinal = ((values == np.rint(values)) | np.isnan(values)).all(axis=0)
+        steps = np.diff(np.sort(values.T[ordinal], axis=1), axis=1) > 0
+        ordinal[ordinal] = steps.sum(axis=1) < MAX_LEVELS
+        ordinal[list(self.categories)] = True
+        return replace(self, ordinal=ordinal)
+
+    def arranged(self, order: list[int]) -> Self:
+        """Return the columns in another order."""
+        names = None if self.names is None else tuple(self.names[i] for i in order)
+        ordinal = None if self.ordinal is None else self.ordinal[order]
+        categories = {i: self.categories[j] for i, j in enumerate(order) if j in self.categories}
+        return type(self)(self.values[:, order], names, ordinal, categories)
+
+    def recoded(self, categories: Categories) -> Self:
+        """Give each category the number that it had in another table."""
+        changed = [i for i, own in self.categories.items() if categories.get(i, own) != own]
+        if not changed:
+            return self
+        values = self.values.copy()
+        for index in changed:
+            own, known = self.categories[index], categories[index]
+            numbers = dict(zip(known, level_values(known), strict=True))
+            for category, number in zip(own, level_values(own), strict=True):
+                rows = self.values[:, index] == number
+                if category not in numbers and rows.any():
+                    raise ValueError(
+                        f"X has the category {category!r} in "
+                        f"{describe_columns([index], self.names)}, which had only {list(known)} "
+                        "when fitted. Give both tables the same categories."
+                    )
+                values[rows, index] = numbers.get(category, np.nan)
+        return replace(self, values=values, categories=self.categories | categories)
+
+
+def _check_unique(names: tuple[str, ...]) -> None:
+    if len(set(names)) < len(names):
+        repeated = [names.index(name) for name, count in Counter(names).items() if count > 1]
+        raise ValueError(
+            f"X has duplicate names: it repeats the name of {describe_columns(repeated, names)}. "
+            "Rename the columns, so that each result can be told from the others."
+        )
