@@ -7,14 +7,21 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from penprec import gaussian
+from penprec.estimators.summary import Summary, summarise
 from penprec.existence import ExistenceReport
+from penprec.extras import import_extra
 from penprec.fit import Solution
-from penprec.typing import Floats
-from penprec.validation import check_choice
+from penprec.network import Network
+from penprec.typing import Floats, Indices
+from penprec.validation import as_real_matrix, check_choice, check_finite, check_number
 
 
 class FittedResults:
-    """Views of `solution_` and `location_`."""
+    """Views of `solution_` and `location_`.
+
+    Variables go by the data's column names, or by their positions if it had none.
+    """
 
     solution_: Solution
     location_: Floats
@@ -75,3 +82,200 @@ class FittedResults:
         square = np.linalg.norm(error, "fro" if norm == "frobenius" else 2) ** 2
         square /= len(error) if scaling else 1
         return float(square if squared else math.sqrt(square))
+
+    @property
+    def _network(self) -> Network:
+        return Network.from_entries(self._solution.entries, self._solution.names)
+
+    def edges(self) -> Any:
+        """Return the edges, strongest first. No dense matrix is formed.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each non-zero pair: `source` and `target`, their signed
+            `partial_correlation`, and their entry of the `precision` matrix.
+
+        Examples
+        --------
+        >>> from penprec import PenalisedPrecision
+        >>> from penprec.datasets import load_sachs
+        >>> model = PenalisedPrecision(standardise=True).fit(load_sachs(as_frame=True).X)
+        >>> model.edges().loc[0, ["source", "target"]].tolist()
+        ['raf', 'mek']
+        """
+        return self._network.edge_table()
+
+    def nodes(self) -> Any:
+        """Return each variable's place in the graph.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each variable: its `degree`, its `strength` and `expected_influence` (the
+            sums of its absolute and of its signed partial correlations), and the number of its
+            connected `component`.
+        """
+        return self._network.node_table()
+
+    def to_frame(self, matrix: str = "partial_correlation") -> Any:
+        """Return a copy of a fitted matrix, labelled on both axes.
+
+        Parameters
+        ----------
+        matrix : {"partial_correlation", "precision", "covariance", "correlation", "adjacency"}
+            Which matrix. The adjacency is Boolean, with a false diagonal.
+
+        Returns
+        -------
+        pandas.DataFrame of shape (p, p)
+        """
+        builders = {
+            "partial_correlation": lambda: self.partial_correlation_.copy(),
+            "precision": lambda: self.precision_.copy(),
+            "covariance": lambda: self.covariance_.copy(),
+            "correlation": lambda: gaussian.correlation(self.covariance_),
+            "adjacency": lambda: (self.precision_ != 0) & ~np.eye(len(self.location_), dtype=bool),
+        }
+        check_choice("matrix", matrix, builders)
+        pandas, labels = import_extra("pandas", "to_frame()"), self._network.labels
+        return pandas.DataFrame(builders[matrix](), index=labels, columns=labels, copy=False)
+
+    def to_networkx(self) -> Any:
+        """Return the graph, with a node for every variable.
+
+        Returns
+        -------
+        networkx.Graph
+            Each edge has `weight`, the signed partial correlation; `abs_weight`, for layouts and
+            communities; and `distance`, which is 1 / `abs_weight`, for shortest paths.
+        """
+        return self._network.to_networkx()
+
+    def summary(self, top: int = 5, names: Any = None) -> Summary:
+        """Describe the fit and its graph in a few lines.
+
+        Parameters
+        ----------
+        top : int, default=5
+            How many of the strongest edges to list.
+        names : sequence of str, optional
+            A name for each variable, in place of the data's.
+
+        Returns
+        -------
+        str
+        """
+        check_number("top", top, integer=True)
+        return summarise(type(self).__name__, self._fit_facts(), self._network.renamed(names), top)
+
+    def _fit_facts(self) -> dict[str, str]:
+        """Return the summary's lines on how the model was fitted. Estimators add their own."""
+        solution = self._solution
+        if not isinstance(solution, Solution):
+            return {}
+        outcome = "yes" if solution.converged else "NO"
+        facts = {
+            "Penalty": repr(solution.penalty),
+            "Diagonal": "unpenalised" if solution.diagonal is None else repr(solution.diagonal),
+            "Existence": solution.existence.verdict.replace("_", " "),
+            "Converged": f"{outcome} (optimality residual {solution.kkt_residual:.1e})",
+        }
+        if solution.n_samples is not None:
+            facts["Samples"] = f"{solution.n_samples:,.1f}".removesuffix(".0")
+        return facts
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
+        """Draw rows from the fitted Gaussian.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of rows.
+        random_state : int, Generator or RandomState, optional
+            The source of randomness.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, p)
+        """
+        check_number("n_samples", n_samples, 1, integer=True)
+        generator = np.random.default_rng(random_state)
+        rows = gaussian.draw(self._solution.entries, n_samples, generator)
+        rows += self.location_
+        return rows
+
+    def conditional_mean(self, given: Any, of: Any = None) -> Any:
+        """Return the expected values of some variables, given the values of others.
+
+        Parameters
+        ----------
+        given : dict, Series or DataFrame
+            The known values by name. A data frame holds one case a row.
+        of : name or list of names, optional
+            The variables to predict. By default, all the others.
+
+        Returns
+        -------
+        pandas.Series, or pandas.DataFrame if `given` is a data frame
+        """
+        pandas, network = import_extra("pandas", "conditional_mean()"), self._network
+        keys, values = _read_given(given)
+        known, wanted = _divide(network, keys, of)
+        centred = values - self.location_[known]
+        shift = gaussian.conditional_shift(self._solution.entries, known, centred, wanted)
+        means, labels = self.location_[wanted] + shift, network.labels[wanted]
+        if hasattr(given, "columns"):
+            return pandas.DataFrame(means, index=getattr(given, "index", None), columns=labels)
+        return pandas.Series(means[0], index=labels)
+
+    def conditional_covariance(self, given: Any, of: Any = None) -> Any:
+        """Return the covariance of some variables once others are known, whatever their values.
+
+        Parameters
+        ----------
+        given : name, list of names, dict, Series or DataFrame
+            The known variables. With none, the result is the marginal covariance.
+        of : name or list of names, optional
+            The variables to describe. By default, all the others.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
+        pandas, network = import_extra("pandas", "conditional_covariance()"), self._network
+        keys = given.keys() if hasattr(given, "keys") else getattr(given, "columns", given)
+        known, wanted = _divide(network, keys, of)
+        covariance = gaussian.conditional_covariance(self._solution.entries, known, wanted)
+        labels = network.labels[wanted]
+        return pandas.DataFrame(covariance, index=labels, columns=labels, copy=False)
+
+
+def _read_given(given: Any) -> tuple[tuple[str, ...], Floats]:
+    """Return the names of the known variables, and their values with one case a row."""
+    if hasattr(given, "columns"):
+        keys, table = given.columns, given
+    elif hasattr(given, "items") and not any(np.ndim(value) for _, value in given.items()):
+        keys, table = given.keys(), [[value for _, value in given.items()]]
+    else:
+        raise TypeError(
+            "given must map each known variable to one value, as in {'a': 1.5}, or be a data "
+            "frame with one case a row."
+        )
+    names = tuple(map(str, keys))
+    values = as_real_matrix(table, "given", names)
+    check_finite(values, "given", names, "Leave out the variables that are not known.")
+    return names, values
+
+
+def _divide(network: Network, given: Any, of: Any) -> tuple[Indices, Indices]:
+    """Return the positions of the known variables and of the wanted ones."""
+    known = network.locate(given, "given")
+    rest = np.setdiff1d(np.arange(network.size), known)
+    if not len(rest):
+        raise ValueError("given holds every variable. Leave out those that you want to predict.")
+    wanted = rest if of is None else network.locate(of, "of")
+    if len(both := np.intersect1d(known, wanted)):
+        name = str(network.labels[both[0]])
+        raise ValueError(f"The variable {name!r} is in both given and of. Drop it from one.")
+    return known, wanted

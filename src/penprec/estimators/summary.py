@@ -1,0 +1,42 @@
+"""A fitted model in a few lines of text."""
+
+import numpy as np
+
+from penprec.network import Network
+
+
+class Summary(str):
+    """Text that shows itself without quotes at a prompt."""
+
+    __repr__ = str.__str__
+
+
+def summarise(title: str, facts: dict[str, str], network: Network, top: int) -> Summary:
+    """Set out the facts of a fit, then its graph and its `top` strongest edges."""
+    facts = facts | _graph_facts(network)
+    width = max(map(len, facts))
+    lines = [title, *(f"  {name:<{width}}  {fact}" for name, fact in facts.items())]
+    strongest = network.keep_edges(slice(top))
+    if strongest.n_edges:
+        lines.append("Strongest partial correlations")
+        rows = zip(strongest.partial_correlations, *network.labels[strongest.ends], strict=True)
+        lines += [f"  {weight:+.3f}  {source} -- {target}" for weight, source, target in rows]
+    return Summary("\n".join(lines))
+
+
+def _graph_facts(network: Network) -> dict[str, str]:
+    facts = {"Variables": f"{network.size:,}", "Edges": "none"}
+    if network.n_edges:
+        pairs = network.size * (network.size - 1) // 2
+        positive = np.count_nonzero(network.partial_correlations > 0)
+        sizes, degrees = np.bincount(network.components), network.degrees
+        hubs = np.argsort(-degrees, kind="stable")[: min(3, np.count_nonzero(degrees))]
+        facts["Edges"] = (
+            f"{network.n_edges:,} of {pairs:,} possible "
+            f"({positive:,} positive, {network.n_edges - positive:,} negative)"
+        )
+        facts["Components"] = (
+            f"{len(sizes):,} (largest {sizes.max():,}, isolated {np.count_nonzero(sizes == 1):,})"
+        )
+        facts["Most edges"] = ", ".join(f"{network.labels[hub]} ({degrees[hub]})" for hub in hubs)
+    return facts
