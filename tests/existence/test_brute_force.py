@@ -64,6 +64,13 @@ def test_bounded_penalties_are_never_misjudged(seed):
     assert report.verify() == (report.verdict != "undetermined")
 
 
+@pytest.mark.parametrize("rates", [[0.605, 0.459, 0.996], [0.999, 0.999, 0.004]])
+def test_a_rate_near_one_counts_in_full(rates):
+    assert (
+        check_existence(np.ones((3, 3)), MCP(), diagonal=Log1pDiagonal(rates)).verdict == "exists"
+    )
+
+
 def test_bounded_penalties_are_nearly_always_decided():
     verdicts = [bounded_problem(seed)[0].verdict for seed in range(500)]
     assert verdicts.count("undetermined") < 0.02 * len(verdicts)

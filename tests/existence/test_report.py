@@ -92,7 +92,7 @@ REFUSED = [
     (INDEFINITE, {"penalty": L1(0.1)}),
     (INDEFINITE * 1e-9, {"penalty": L1(1e-10)}),
     (INDEFINITE, {"penalty": MCP(), "diagonal": "auto"}),
-    (np.array([[0.0, 1], [1, 1]]), {"penalty": L1(0.1)}),
+    (np.array([[0.0, 1], [1, 1]]), {"penalty": MCP(), "diagonal": Log1pDiagonal(2)}),
     (on_angles(0, 30, 60, 90), {"penalty": SQUARE}),
     (FEW.astype(np.float32), {"penalty": L1(1e-10), "diagonal": "auto"}),
     (FEW.round(2), {"penalty": MCP(), "diagonal": "auto"}),

@@ -84,7 +84,7 @@ class Peeling(Certificate):
     order: Indices
 
     rule = "peeling"
-    proposition = "extends Section 7.1 to free and forbidden edges"
+    proposition = "extends Section 7.1"
 
     def holds(self, problem: Problem, rates: Rates) -> bool:
         geometry = problem.geometry
@@ -163,7 +163,7 @@ class _Completed(Peeling):
     """A positive definite matrix that differs from S only where the log rate is infinite."""
 
     rule = "completion"
-    proposition = "extends Sections 7.1 and 7.3 to forbidden edges and signs"
+    proposition = "extends Sections 7.1 and 7.3"
 
     @abstractmethod
     def on_core(self, problem: Problem, core: Indices) -> Floats:
@@ -266,7 +266,7 @@ class DualPoint(Certificate):
     matrix: Floats
 
     rule = "dual_point"
-    proposition = "goes beyond the paper, which takes S to be semidefinite"
+    proposition = "has no counterpart"
 
     def holds(self, problem: Problem, rates: Rates) -> bool:
         geometry = problem.geometry

@@ -182,7 +182,7 @@ class GraphRay(_MatrixRay):
     """A direction that S annihilates and that moves only entries of small total rate."""
 
     rule = "null_ray"
-    proposition = "extends Proposition 9 to free and forbidden edges"
+    proposition = "extends Proposition 9"
 
     def holds(self, problem: Problem, rates: Rates) -> bool:
         geometry, variables = problem.geometry, self.variables
@@ -206,7 +206,7 @@ class LinearRay(_MatrixRay):
     """A direction along which an indefinite S rewards more than the penalties charge."""
 
     rule = "indefinite"
-    proposition = "goes beyond the paper, which takes S to be semidefinite"
+    proposition = "has no counterpart"
 
     def holds(self, problem: Problem, rates: Rates) -> bool:
         geometry, variables = problem.geometry, self.variables
@@ -252,7 +252,7 @@ class Collapse(Obstruction):
     variables: Indices
 
     rule = "at_zero"
-    proposition = "matches Proposition 11, and adds its boundary case"
+    proposition = "sharpens Proposition 11"
     needs_regularity = False
 
     def at_fault(self) -> Indices:
@@ -282,17 +282,23 @@ class Collapse(Obstruction):
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Open(Evidence):
-    """No rule applies."""
+    """No rule applies. The variables, if any, are those for which existence is in doubt."""
 
     why: str
+    variables: Indices
 
     verdict = Verdict.UNDETERMINED
     rule = "none"
+
+    def at_fault(self) -> Indices:
+        return self.variables
 
     def holds(self, problem: Problem, rates: Rates) -> bool:
         return False
 
     def reason(self, problem: Problem) -> str:
-        return f"No rule applies, because {self.why}."
+        if not len(self.variables):
+            return f"No rule applies, because {self.why}."
+        return f"No rule applies to {problem.columns(self.variables)}, because {self.why}."

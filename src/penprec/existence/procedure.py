@@ -36,7 +36,7 @@ class Effort(NamedTuple):
 
     #: Whether to look for evidence against existence when S is semidefinite.
     refutes: bool
-    #: The steps allowed in scaling, and at least allowed on an indefinite S.
+    #: The steps allowed in scaling, and on a large indefinite S.
     steps: int
     #: Roughly how many floating-point operations each other search may spend.
     operations: float
@@ -63,7 +63,7 @@ def find_evidence(problem: Problem, effort: Effort = FULL) -> Evidence:
     for evidence in search.proposals():
         if evidence.proves(problem, search.rates):
             return evidence
-    return Open(search.difficulty)
+    return Open(search.difficulty, search.in_doubt)
 
 
 class _Search:
@@ -72,9 +72,10 @@ class _Search:
     def __init__(self, problem: Problem, effort: Effort) -> None:
         self.problem, self.geometry, self.effort = problem, problem.geometry, effort
         self.rates: Rates = problem.rates()
+        self.in_doubt: Indices = np.empty(0, dtype=int)
         self.difficulty = (
-            "S is singular or nearly so, and the penalties' rates are at a threshold, or between "
-            "those known to be enough and those known to be too small"
+            "they are linearly dependent or nearly so, and the penalties' rates are at a "
+            "threshold, or between those known to be enough and those known to be too small"
         )
 
     def proposals(self) -> Iterator[Evidence]:
@@ -108,7 +109,9 @@ class _Search:
             "bring a positive definite matrix within reach"
         )
         box = Box.linear(geometry, self.rates, everything, LOWER)
-        iterations = max(self.effort.eigendecompositions(geometry.p), self.effort.steps)
+        # Nothing else can decide here, so a large problem gets ten times the usual allowance.
+        allowance = self.effort.eigendecompositions(geometry.p)
+        iterations = max(allowance, min(10 * allowance, self.effort.steps), _FEWEST_STEPS)
         point, direction = separate(box, geometry.exact_margin, iterations)
         if point is not None:
             yield DualPoint(point * box.units)
@@ -130,6 +133,7 @@ class _Search:
         if self.effort.refutes:
             yield from witnesses.first_columns(geometry, core)
         ridge, crowded = self._scaled(core)
+        self.in_doubt = core if crowded is None else crowded
         if ridge is not None:
             yield Scaling(order, ridge)
         if self.effort.refutes:

@@ -3,11 +3,12 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import takewhile
 
 import numpy as np
 
 from penprec.existence.auto import auto_suffices
-from penprec.existence.obstructions import Collapse, Pole
+from penprec.existence.obstructions import Collapse, NullRay, Pole
 from penprec.existence.problem import Evidence, Problem, Verdict
 from penprec.existence.procedure import FULL, QUICK, Effort, find_evidence
 from penprec.existence.rates import off_diagonal
@@ -16,7 +17,7 @@ from penprec.penalties import L1, LinearDiagonal, Log1pDiagonal, LogDiagonal, Pe
 #: Diagonal rates are searched in steps of one over this.
 _STEPS = 1000
 #: Above this p·rank², the search for the least rate would hold up an error message.
-_AFFORDABLE = 2e7
+_AFFORDABLE = 2e8
 
 
 def _exists(problem: Problem, effort: Effort = QUICK) -> bool:
@@ -55,7 +56,11 @@ def remedies(problem: Problem, evidence: Evidence) -> Iterator[str]:
         yield from _for_pole(problem)
     elif isinstance(evidence, Collapse):
         yield from _for_collapse(problem)
+    elif rates.irregularity:
+        yield "Use penalties that are lower semicontinuous, bounded below and finite at 0."
     elif problem.indefinite:
+        if isinstance(evidence, NullRay):
+            yield f"Drop the constant {problem.columns(evidence.at_fault())}, and check again."
         yield from _for_indefinite(problem)
     elif len(problem.geometry.constants):
         yield from _for_constants(problem)
@@ -112,7 +117,7 @@ def _for_singular(problem: Problem, evidence: Evidence) -> Iterator[str]:
     yield from _for_redundant_columns(problem)
     unweighted = problem.penalty is None or problem.penalty.weights is None
     if unweighted and _exists(problem._replace(penalty=L1(0.1))):
-        yield "Use a penalty that keeps growing, such as `penalty=L1(0.1)`, at any strength."
+        yield "Use a penalty that keeps growing, such as `penalty=L1(0.1)`."
     if evidence.verdict is Verdict.UNDETERMINED and _exists(
         problem._replace(general_position=True)
     ):
@@ -164,11 +169,13 @@ def _for_weak_slopes(problem: Problem, penalty: Penalty, enough: float) -> Itera
     own = penalty.is_linear and 0 < weakest < math.inf
     if not own and penalty.weights is not None:
         return
-    for fraction in (0.125, 0.25, 0.5, 1.0):
-        alpha = _rounded_up(fraction * enough / (weakest if own else 1.0))
-        if own and _exists(problem._replace(penalty=penalty.with_alpha(alpha))):
+
+    def suffices(alpha: float) -> bool:
+        return _exists(problem._replace(penalty=penalty.with_alpha(alpha) if own else L1(alpha)))
+
+    halvings = (_rounded_up(enough / (weakest if own else 1.0) / 2**k) for k in range(8))
+    if alpha := min(takewhile(suffices, halvings), default=None):
+        if own:
             yield f"Strengthen the penalty to `alpha={alpha:g}`."
-            return
-        if not own and _exists(problem._replace(penalty=L1(alpha))):
+        else:
             yield f"Use a penalty that grows linearly, such as `penalty=L1({alpha:g})`."
-            return

@@ -106,7 +106,7 @@ class ExistenceReport:
     def __str__(self) -> str:
         lines = [f"{_HEADLINES[self.verdict]} {self.reason}"]
         if self.proposition:
-            lines.append(f"Rule: {self.rule}, which {self.proposition} (Carter).")
+            lines.append(f"The rule {self.rule!r} {self.proposition} in Carter's paper.")
         if self.remedies:
             lines += ["Remedies:", *(f"- {remedy}" for remedy in self.remedies)]
         return "\n".join(lines)

@@ -118,7 +118,6 @@ def scale(geometry: Geometry, core: Indices, rates: Floats, iterations: int) -> 
     if not ridged.any():
         return Outcome(ridge)
     variables, rates = core[ridged], rates[ridged]
-    target = _odds(np.minimum(rates, 1 - 1 / (2 * geometry.p + 2)))
     floor = max(min(1e4 * shift, 1e-3), 100 * shift)
     trial = np.full(len(variables), max(1.0, floor))
     for iteration in range(1, iterations + 1):
@@ -126,6 +125,8 @@ def scale(geometry: Geometry, core: Indices, rates: Floats, iterations: int) -> 
         if (shares < rates * (1 - 2 * MARGIN)).all():
             ridge[ridged] = trial
             return Outcome(ridge)
+        # A rate near 1 has huge odds, which would throw the first steps, so it is eased in.
+        target = _odds(np.minimum(rates, 1 - 1 / ((2 * geometry.p + 2) * iteration)))
         trial *= 0.9 * np.sqrt(target / _odds(shares))
         trial = np.minimum(trial * max(1.0, floor / trial.min()), 1e12)
         if iteration in (1, 2, 4, 8) or iteration % 16 == 0:

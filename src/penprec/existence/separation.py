@@ -48,7 +48,10 @@ def separate(box: Box, margin: float, iterations: int) -> Separation:
     for point in (box.towards(identity), box.clip(identity)):
         if is_definite(point.copy(), 2 * margin):
             return Separation(point)
-    sparse, step = np.zeros_like(point), 1.0
+    # `direction` is semidefinite, `sparse` is 0 wherever the box is slack, and the two converge.
+    sparse = np.zeros_like(point)
+    deficit = max(-np.linalg.eigvalsh(point)[0], margin)
+    step = deficit * len(point) / 8
     best, least = None, np.inf
     for iteration in range(iterations):
         direction = _spectral_projection(sparse - point / step)
@@ -67,9 +70,12 @@ def separate(box: Box, margin: float, iterations: int) -> Separation:
                 best, least = candidate, value
         if least < -2 * margin:
             break
+        # The search is fastest when the step keeps these two residuals in proportion. A long
+        # step suits a box of even widths; if that has not worked, shorter ones get their turn.
+        proportion = min(1.0, 6 / len(point) * (1 + (iteration / 64) ** 2))
         primal = np.linalg.norm(point - previous) / step
-        dual = np.linalg.norm(sparse - before) * step
+        dual = np.linalg.norm(sparse - before) * step / deficit * proportion
         if max(primal, dual) < 1e-14:
             break
-        step *= 2.0 if primal > 5 * dual else 0.5 if dual > 5 * primal else 1.0
+        step *= 2.0 if primal > 2 * dual else 0.5 if dual > 2 * primal else 1.0
     return Separation(direction=best)
