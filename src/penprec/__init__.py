@@ -1,8 +1,12 @@
 """Penalised estimation of Gaussian precision matrices, with a check that the estimate exists."""
 
 from penprec import datasets, moments, penalties
+from penprec.estimators.criterion import PenalisedPrecisionIC
+from penprec.estimators.cross_validated import PenalisedPrecisionCV
+from penprec.estimators.edge_count import PenalisedPrecisionEdges
 from penprec.estimators.graphical_lasso import GraphicalLasso, graphical_lasso
 from penprec.estimators.penalised import PenalisedPrecision
+from penprec.estimators.stars import PenalisedPrecisionStARS
 from penprec.exceptions import ExistenceError, SuspiciousFitWarning
 from penprec.existence import ExistenceReport, Verdict, check_existence
 from penprec.fit import Solution, SolutionPath, solve, solve_path
@@ -14,6 +18,10 @@ __all__ = [
     "ExistenceReport",
     "GraphicalLasso",
     "PenalisedPrecision",
+    "PenalisedPrecisionCV",
+    "PenalisedPrecisionEdges",
+    "PenalisedPrecisionIC",
+    "PenalisedPrecisionStARS",
     "Solution",
     "SolutionPath",
     "SuspiciousFitWarning",

@@ -1,0 +1,156 @@
+"""The penalised estimator, with alpha chosen by the stability of the graph."""
+
+from collections.abc import Iterable
+from typing import Any, Literal, Self
+
+from sklearn.utils import check_random_state
+
+from penprec.estimators.selector import Selector
+from penprec.fit.task import MAX_ITER
+from penprec.penalties import L1
+from penprec.penalties.base import DiagonalPenalty, Penalty
+from penprec.selection.ladder import Candidates
+from penprec.selection.stability import Subsample, draw_subsamples, select_stable
+from penprec.typing import Penalise
+
+
+class PenalisedPrecisionStARS(Selector):
+    """A sparse precision matrix, with the least penalty at which subsamples agree on the graph.
+
+    This is the stability approach to regularisation selection of Liu, Roeder and Wasserman (2010).
+    Moments are computed, and existence is decided, again in each subsample.
+
+    Parameters
+    ----------
+    penalty : Penalty, default=L1()
+        The penalty. Its own alpha is ignored.
+    alphas : int or sequence of float, default=30
+        The candidates, or how many to place from the empty graph downwards. Such a grid is
+        extended while its last alpha is stable.
+    alpha_min_ratio : float, optional
+        Where an automatic grid is planned to end, as in `solve_path`.
+    early_stopping : bool, default=True
+        Whether to leave out the rest of an automatic grid once the choice is clearly passed.
+    threshold : float, default=0.05
+        The largest instability allowed: the chance that two subsamples disagree about a pair.
+    n_subsamples : int, default=20
+        How many subsamples to draw, each without replacement.
+    subsample_size : int or float, optional
+        The rows in each or, below 1, their share. By default the lesser of 10√n and 0.8n.
+    random_state : int or RandomState, optional
+        Seeds the subsamples.
+    n_jobs : int, optional
+        The number of joblib workers, threads by default. It does not change the result.
+    progress : bool, default=True
+        Whether to show a progress bar once the work has taken two seconds.
+    refit_unpenalised : bool, default=False
+        Whether to return the maximum-likelihood estimate on the chosen graph.
+    diagonal : DiagonalPenalty, "auto" or None, default="auto"
+        "auto" adds a weak diagonal penalty to just those fits not proved to exist without it.
+    standardise : bool, default=True
+        Whether to penalise on the correlation scale. Results are in the data's units either way.
+    penalise, covariance, existence, general_position, assume_centered, tol, max_iter
+        As in `PenalisedPrecision`.
+
+    Attributes
+    ----------
+    alpha_ : float
+        The chosen alpha.
+    penalty_ : Penalty
+        The penalty at that alpha.
+    alphas_ : ndarray
+        The candidates that were scored, from the largest to the smallest.
+    selection_ : Selection
+        The criterion at each of them.
+    cv_results_ : dict of ndarray
+        Everything measured, with one entry a candidate.
+    best_estimator_ : PenalisedPrecision
+        The final fit, whose attributes and methods this estimator shares.
+    edge_frequencies_ : scipy.sparse.csr_array of shape (p, p)
+        The share of the subsamples that have each edge at `alpha_`.
+
+    Examples
+    --------
+    >>> from penprec import PenalisedPrecisionStARS
+    >>> from penprec.datasets import make_chain
+    >>> from penprec.penalties import MCP
+    >>> X = make_chain(500, 30, random_state=0).X
+    >>> PenalisedPrecisionStARS(MCP(), threshold=0.03, random_state=0).fit(X).solution_.n_edges
+    29
+    """
+
+    def __init__(
+        self,
+        penalty: Penalty = L1(),
+        *,
+        alphas: int | Iterable[float] = 30,
+        alpha_min_ratio: float | None = None,
+        early_stopping: bool = True,
+        threshold: float = 0.05,
+        n_subsamples: int = 20,
+        subsample_size: float | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        progress: bool = True,
+        refit_unpenalised: bool = False,
+        diagonal: DiagonalPenalty | Literal["auto"] | None = "auto",
+        penalise: Penalise = "precision",
+        covariance: Any = "empirical",
+        standardise: bool = True,
+        existence: Literal["require", "local"] = "require",
+        general_position: bool = False,
+        assume_centered: bool = False,
+        tol: float = 1e-4,
+        max_iter: int = MAX_ITER,
+    ) -> None:
+        self.penalty = penalty
+        self.alphas = alphas
+        self.alpha_min_ratio = alpha_min_ratio
+        self.early_stopping = early_stopping
+        self.threshold = threshold
+        self.n_subsamples = n_subsamples
+        self.subsample_size = subsample_size
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progress = progress
+        self.refit_unpenalised = refit_unpenalised
+        self.diagonal = diagonal
+        self.penalise = penalise
+        self.covariance = covariance
+        self.standardise = standardise
+        self.existence = existence
+        self.general_position = general_position
+        self.assume_centered = assume_centered
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Choose alpha and fit the model.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, p)
+            The data.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n,), optional
+            Frequency weights: a row of weight w can be drawn w times.
+
+        Returns
+        -------
+        self
+        """
+        moments, rows = self._begin_resampling(X, sample_weight)
+        random = check_random_state(self.random_state)
+        draws = draw_subsamples(rows, self.n_subsamples, self.subsample_size, random)
+        subsamples = [
+            Subsample(rows, drawn, number, self._make_task, self.penalty)
+            for number, drawn in enumerate(draws)
+        ]
+        candidates = Candidates(self.alphas, self.alpha_min_ratio, self.early_stopping)
+        choice, frequencies = select_stable(
+            moments, subsamples, candidates, self.threshold, self.n_jobs, self.progress
+        )
+        self._end_selection(X, moments, choice)
+        self.edge_frequencies_ = frequencies
+        return self

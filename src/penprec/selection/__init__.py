@@ -1,0 +1,5 @@
+"""Choose a penalty's strength from the data."""
+
+from penprec.selection.record import Choice, Selection
+
+__all__ = ["Choice", "Selection"]

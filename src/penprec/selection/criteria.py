@@ -1,0 +1,94 @@
+"""Choose alpha by an information criterion."""
+
+import math
+
+import numpy as np
+
+from penprec.fit import Solution, SolutionPath
+from penprec.fit.path import Walker
+from penprec.fit.task import Task
+from penprec.linalg import cholesky, log_determinant
+from penprec.moments import Moments
+from penprec.parallel import with_progress
+from penprec.penalties.base import Penalty
+from penprec.selection.ladder import Candidates, Ladder, require_zeros
+from penprec.selection.record import Choice, Selection
+from penprec.selection.walk import Trace, report_failures, report_unconverged, tabulate
+from penprec.validation import check_choice, check_number
+
+# A walk goes on until the level is this many times below that of the best score.
+PAST_OPTIMUM = 2.0
+# Edges can leave as alpha falls. A later graph is taken to keep this share of their number.
+EDGES_KEPT = 0.8
+
+
+class Criterion:
+    """−2 log-likelihood, plus a cost for each edge."""
+
+    def __init__(self, moments: Moments, name: str, gamma: float) -> None:
+        check_choice("criterion", name, ("aic", "bic", "ebic"))
+        check_number("gamma", gamma)
+        if moments.n_samples is None:
+            raise ValueError(f"{name.upper()} needs the sample size: call fit(S, n_samples=n).")
+        n, p = moments.n_samples, moments.n_features
+        if n <= 1:
+            raise ValueError(
+                f"{name.upper()} needs more than 1 sample, but there are {n:g}. Weights count as "
+                "frequencies: scale sample_weight so that it sums to the sample size."
+            )
+        self._n, self._constant = n, p * math.log(2 * math.pi)
+        extension = 4 * gamma * math.log(p) if name == "ebic" else 0.0
+        self.edge_cost = 2.0 if name == "aic" else math.log(n) + extension
+        factor = cholesky(moments.matrix) if n > p else None
+        #: The value for the inverse of S before any cost, which no fit can go below.
+        self.least = -math.inf if factor is None else self._deviance(-log_determinant(factor) - p)
+
+    def _deviance(self, unpenalised_objective: float) -> float:
+        return self._n * (self._constant - unpenalised_objective)
+
+    def __call__(self, solution: Solution) -> float:
+        return self._deviance(solution.unpenalised_objective) + self.edge_cost * solution.n_edges
+
+
+def minimise_criterion(
+    task: Task,
+    penalty: Penalty,
+    candidates: Candidates,
+    name: str = "ebic",
+    gamma: float = 0.5,
+    progress: bool = False,
+) -> Choice:
+    """Walk down one path, and choose the fit with the least AIC, BIC or extended BIC."""
+    criterion = Criterion(task.moments, name, gamma)
+    walker = Walker(task, task.bind(penalty))
+    require_zeros(walker.penalty, name.upper())
+    ladder = Ladder(task, walker.penalty, candidates)
+    trace, gains = Trace("the whole sample"), []
+    for rung in with_progress(range(ladder.limit), "Choosing alpha", progress, ladder.planned):
+        trace.step(walker, ladder.alpha(rung), lambda solution: solution)
+        if trace.failure:
+            break
+        gains.append(-criterion(trace.values[-1]))
+        if _is_done(gains, trace.n_edges, ladder, criterion, walker.penalty.is_convex):
+            break
+    report_failures([trace], ladder.alpha)
+    report_unconverged([trace], ladder)
+    alphas, scores, index = ladder.alphas(len(trace)), -np.array(gains), int(np.argmax(gains))
+    results = {**tabulate([trace], alphas), name: scores}
+    selection = Selection(alphas, scores, None, name.upper(), False, index, results["n_edges"])
+    path = SolutionPath(alphas, tuple(trace.values))
+    return Choice(selection, penalty.with_alpha(selection.alpha), path[index], results, path)
+
+
+def _is_done(
+    gains: list[float], n_edges: list[int], ladder: Ladder, criterion: Criterion, is_convex: bool
+) -> bool:
+    if ladder.is_exhausted(gains):
+        return True
+    floor = criterion.least + criterion.edge_cost * EDGES_KEPT * n_edges[-1]
+    if ladder.stops_early and floor > -max(gains):
+        return True
+    # The lasso's criterion can fall again as its shrinkage fades, so a bound is preferred.
+    if is_convex and criterion.least > -math.inf:
+        return False
+    return ladder.is_past_optimum(gains, n_edges, PAST_OPTIMUM)

@@ -1,0 +1,69 @@
+"""Parts of the data, each with its own moments."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from penprec.fit.path import Walker
+from penprec.fit.task import Task
+from penprec.moments import Moments, Table, estimate, held_out
+from penprec.penalties.base import Penalty
+from penprec.typing import Floats, Indices
+
+#: `Task` with its options filled in.
+MakeTask = Callable[[Moments], Task]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A table with the means to take moments of any of its rows.
+
+    `variances` are those of the whole table.
+    """
+
+    table: Table
+    variances: Floats
+    covariance: Any = "empirical"
+    weights: Floats | None = None
+    assume_centered: bool = False
+
+    def weights_of(self, rows: Indices) -> Floats | None:
+        return None if self.weights is None else self.weights[rows]
+
+    def moments(self, rows: Indices, weights: Floats | None, name: str) -> Moments:
+        """Return the moments of some rows. `name` is what an error calls them."""
+        try:
+            moments = estimate(
+                self.table.take(rows), self.covariance, weights, self.assume_centered
+            )
+        except ValueError as error:
+            raise ValueError(f"In {name}: {error}") from error
+        return _with_variances_filled(moments, self.variances)
+
+    def held_out(self, train: Moments, rows: Indices) -> Moments:
+        """Return the second moments of test rows, on the scale of the training rows."""
+        return held_out(train, self.table.take(rows), self.covariance, self.weights_of(rows))
+
+
+def _with_variances_filled(moments: Moments, variances: Floats) -> Moments:
+    """Give a column that is constant only in these rows its variance in the whole table.
+
+    It has no covariance here, so it stays without edges and adds the same to every alpha's score.
+    """
+    if moments.all_vary:
+        return moments
+    missing = np.where(moments.variances == 0, variances, 0.0)
+    if moments.factor is None:
+        return replace(moments, given=moments.matrix + np.diag(missing))
+    columns = np.flatnonzero(missing)
+    extra = np.zeros((len(columns), len(missing)))
+    extra[np.arange(len(columns)), columns] = np.sqrt(missing[columns])
+    return replace(moments, factor=np.vstack([moments.factor, extra]))
+
+
+def walker_on(moments: Moments, make_task: MakeTask, penalty: Penalty) -> Walker:
+    """Bind the penalty to these moments alone, so that no pilot fit has seen other rows."""
+    task = make_task(moments)
+    return Walker(task, task.bind(penalty))
