@@ -1,7 +1,15 @@
 """Estimators of the covariance matrix that a fit starts from."""
 
 from penprec.moments.base import Moments
-from penprec.moments.functions import empirical
+from penprec.moments.functions import (
+    em,
+    empirical,
+    kendall,
+    normal_scores,
+    pairwise,
+    polychoric,
+    spearman,
+)
 from penprec.moments.holdout import held_out
 from penprec.moments.methods import estimate, read_table
 from penprec.moments.projection import Projected, project
@@ -11,9 +19,15 @@ __all__ = [
     "Moments",
     "Projected",
     "Table",
+    "em",
     "empirical",
     "estimate",
     "held_out",
+    "kendall",
+    "normal_scores",
+    "pairwise",
+    "polychoric",
     "project",
     "read_table",
+    "spearman",
 ]

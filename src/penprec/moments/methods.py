@@ -8,6 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from penprec.moments.base import Moments
+from penprec.moments.latent import (
+    kendall_moments,
+    normal_score_moments,
+    polychoric_moments,
+    spearman_moments,
+)
+from penprec.moments.missing import em_moments
 from penprec.moments.pearson import complete_moments, paired_count, pairwise_moments, row_weights
 from penprec.moments.projection import Projected, project
 from penprec.moments.table import Table
@@ -32,7 +39,12 @@ class Method(NamedTuple):
 
 METHODS = {
     "empirical": Method(complete_moments, allows_nan=False),
+    "spearman": Method(spearman_moments),
+    "kendall": Method(kendall_moments),
+    "normal_scores": Method(normal_score_moments),
+    "polychoric": Method(polychoric_moments, uses_ordinal=True),
     "pairwise": Method(pairwise_moments),
+    "em": Method(em_moments),
 }
 
 

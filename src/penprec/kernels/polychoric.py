@@ -1,0 +1,243 @@
+"""Two-step maximum-likelihood correlations of ordinal variables (Olsson 1979; Olsson et al. 1982).
+
+Both searches are over the angle asin ρ, in which the bivariate normal distribution function has
+a bounded derivative.
+"""
+
+import math
+
+import numpy as np
+
+from penprec.kernels.compile import helper, kernel
+from penprec.typing import Floats, Indices
+
+_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(8)
+_WIDEST = math.pi / 2 - 1e-4
+_TOLERANCE = 1e-9
+_MAX_STEPS = 100
+# A cell's probability is a difference of four values near 1, so below this it is rounding.
+_LEAST_PROBABILITY = 1e-14
+
+
+@helper
+def _normal_cdf(x: float) -> float:
+    return math.erfc(-x / math.sqrt(2)) / 2
+
+
+@helper
+def _density(h: float, k: float, sine: float, spread: float) -> float:
+    """The derivative of Φ₂(h, k) in the angle, where `spread` is 1 / (2 cos²)."""
+    return math.exp(-((h - sine * k) ** 2) * spread - k * k / 2) / (2 * math.pi)
+
+
+@helper
+def _add_densities(h: Floats, k: Floats, angle: float, factor: float, corners: Floats) -> None:
+    sine, spread = math.sin(angle), 0.5 / math.cos(angle) ** 2
+    for a in range(1, len(h)):
+        for b in range(1, len(k)):
+            corners[a, b] += factor * _density(h[a], k[b], sine, spread)
+
+
+@helper
+def _advance(h: Floats, k: Floats, start: float, end: float, corners: Floats) -> None:
+    """Carry Φ₂ at the cells' corners to another angle, in panels that narrow towards ±π/2."""
+    while start != end:
+        reach = 0.3 * (math.pi / 2 - abs(start))
+        stop = min(max(end, start - reach), start + reach)
+        half = (stop - start) / 2
+        for node in range(len(_NODES)):
+            angle = start + half * (1 + _NODES[node])
+            _add_densities(h, k, angle, half * _NODE_WEIGHTS[node], corners)
+        start = stop
+
+
+@helper
+def _cell(corners: Floats, a: int, b: int) -> float:
+    return (corners[a + 1, b + 1] - corners[a, b + 1]) - (corners[a + 1, b] - corners[a, b])
+
+
+@helper
+def _table_slope(
+    table: Floats, h: Floats, k: Floats, angle: float, corners: Floats, slopes: Floats
+) -> tuple[float, float]:
+    """Return the log likelihood's derivative, and the sum of squared scores."""
+    for a in range(len(h) + 1):
+        for b in range(len(k) + 1):
+            slopes[a, b] = 0.0
+    _add_densities(h, k, angle, 1.0, slopes)
+    slope = information = 0.0
+    for a in range(len(h)):
+        for b in range(len(k)):
+            if table[a, b] > 0:
+                probability = _cell(corners, a, b)
+                if probability < _LEAST_PROBABILITY and angle != 0:
+                    return -math.copysign(np.inf, angle), 1.0
+                score = _cell(slopes, a, b) / max(probability, _LEAST_PROBABILITY)
+                slope += table[a, b] * score
+                information += table[a, b] * score * score
+    return slope, information
+
+
+@helper
+def _next_angle(search: Floats, angle: float, slope: float, information: float) -> float:
+    """Take a secant step, or bisect. `search` holds the bracket, the last angle and its slope."""
+    if slope == 0:
+        return angle
+    search[0 if slope > 0 else 1] = angle
+    curvature = (search[3] - slope) / (angle - search[2])
+    search[2], search[3] = angle, slope
+    proposal = angle + slope / (curvature if 0 < curvature < np.inf else information)
+    return proposal if search[0] <= proposal <= search[1] else (search[0] + search[1]) / 2
+
+
+@helper
+def _begin(search: Floats) -> None:
+    search[0], search[1], search[2], search[3] = -_WIDEST, _WIDEST, np.nan, np.nan
+
+
+@helper
+def _is_one_to_one(table: Floats, rows: int, columns: int) -> bool:
+    """Whether a table with no discordant pair has at most one cell in each row and column."""
+    last_row = last_column = -1
+    for a in range(rows):
+        for b in range(columns):
+            if table[a, b] > 0:
+                if a == last_row or b == last_column:
+                    return False
+                last_row, last_column = a, b
+    return True
+
+
+@helper
+def _has_pair(table: Floats, rows: int, columns: int, rising: bool) -> bool:
+    """Whether some two observations are concordant (`rising`), or else discordant."""
+    least = columns
+    for a in range(rows):
+        earlier = least
+        for step in range(columns):
+            if table[a, step if rising else columns - 1 - step] > 0:
+                if step > earlier:
+                    return True
+                least = min(least, step)
+    return False
+
+
+@helper
+def _correct_empty_cells(table: Floats, rows: int, columns: int) -> None:
+    """Move half an observation across the closest two cells that share no row or column.
+
+    The margins stay as they are. For a 2 × 2 table this is the usual continuity correction.
+    """
+    best, closest = (0, 0, 0, 0), rows + columns
+    for a in range(rows):
+        for b in range(columns):
+            for c in range(a + 1, rows if table[a, b] > 0 else 0):
+                for d in range(columns):
+                    if d != b and table[c, d] > 0 and c - a + abs(d - b) < closest:
+                        best, closest = (a, b, c, d), c - a + abs(d - b)
+    a, b, c, d = best
+    moved = min(1.0, table[a, b], table[c, d]) / 2
+    table[a, b] -= moved
+    table[c, d] -= moved
+    table[a, d] += moved
+    table[c, b] += moved
+
+
+@helper
+def _polychoric(
+    table: Floats, h: Floats, k: Floats, corners: Floats, slopes: Floats, search: Floats
+) -> float:
+    rows, columns = len(h), len(k)
+    rising, falling = _has_pair(table, rows, columns, True), _has_pair(table, rows, columns, False)
+    if not (rising or falling):
+        return np.nan
+    if not (rising and falling):
+        # The likelihood would peak at ±1, which only a perfect match deserves.
+        if _is_one_to_one(table, rows, columns):
+            return 1.0 if rising else -1.0
+        _correct_empty_cells(table, rows, columns)
+    for a in range(rows + 1):
+        left = _normal_cdf(h[a]) if a < rows else 1.0
+        for b in range(columns + 1):
+            corners[a, b] = left * (_normal_cdf(k[b]) if b < columns else 1.0)
+    _begin(search)
+    angle = 0.0
+    for _ in range(_MAX_STEPS):
+        slope, information = _table_slope(table, h, k, angle, corners, slopes)
+        previous, angle = angle, _next_angle(search, angle, slope, information)
+        if abs(angle - previous) < _TOLERANCE:
+            break
+        _advance(h, k, previous, angle, corners)
+    return math.sin(angle)
+
+
+@kernel
+def polychoric_row(
+    codes: Indices,
+    starts: Indices,
+    thresholds: Floats,
+    weights: Floats,
+    column: int,
+    others: Indices,
+    out: Floats,
+) -> None:
+    """Write the correlation of an ordinal `column` with each of `others`, or NaN if undefined.
+
+    `codes` has a variable's levels in each row, with −1 for a gap. `thresholds` has the lower
+    bound of each level, from −∞, with variable j's from `starts[j]` to `starts[j + 1]`.
+    """
+    h, first, widest = thresholds[starts[column] : starts[column + 1]], codes[column], 0
+    for other in others:
+        widest = max(widest, starts[other + 1] - starts[other])
+    work, search = np.empty((3, len(h) + 1, widest + 1)), np.empty(4)
+    table = work[0]
+    for other in others:
+        k, second = thresholds[starts[other] : starts[other + 1]], codes[other]
+        for a in range(len(h)):
+            for b in range(len(k)):
+                table[a, b] = 0.0
+        for row in range(len(weights)):
+            if first[row] >= 0 and second[row] >= 0:
+                table[first[row], second[row]] += weights[row]
+        out[other] = _polychoric(table, h, k, work[1], work[2], search)
+
+
+@helper
+def _interval_score(low: float, high: float, x: float, sine: float, cosine: float) -> float:
+    """The derivative in the angle of log P(low < z < high | x)."""
+    if low + high > 2 * sine * x:  # Reflect into the lower tail, where Φ keeps its digits.
+        low, high, x = -high, -low, -x
+    upper, lower = (high - sine * x) / cosine, (low - sine * x) / cosine
+    change = (sine * high - x) / cosine**2
+    if upper < -30:  # Φ underflows, but φ/Φ is known.
+        return -(upper + 1 / upper) * change
+    change *= math.exp(-upper * upper / 2)
+    if low > -np.inf:
+        change -= (sine * low - x) / cosine**2 * math.exp(-lower * lower / 2)
+    return change / (math.sqrt(2 * math.pi) * (_normal_cdf(upper) - _normal_cdf(lower)))
+
+
+@kernel
+def polyserial(levels: Indices, bounds: Floats, x: Floats, weights: Floats, start: float) -> float:
+    """Return the correlation of an ordinal variable with a standardised one, from a first guess.
+
+    Level l lies between `bounds[l]` and `bounds[l + 1]`. A gap is −1 or NaN.
+    """
+    search = np.empty(4)
+    _begin(search)
+    angle = math.asin(start)
+    for _ in range(_MAX_STEPS):
+        sine, cosine = math.sin(angle), math.cos(angle)
+        slope = information = 0.0
+        for row in range(len(x)):
+            level = levels[row]
+            if level >= 0 and not math.isnan(x[row]):
+                score = _interval_score(bounds[level], bounds[level + 1], x[row], sine, cosine)
+                slope += weights[row] * score
+                information += weights[row] * score * score
+        if slope == 0:  # Either the peak, or separated levels whose likelihood has reached 1.
+            break
+        previous, angle = angle, _next_angle(search, angle, slope, information)
+        if abs(angle - previous) < _TOLERANCE:
+            break
+    return math.sin(angle)
