@@ -30,4 +30,6 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call. It cannot allocate, and counts no references."""
-    return cast(Function, njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
+    return cast(
+        Function, njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)(function)
+    )

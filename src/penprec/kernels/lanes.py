@@ -55,6 +55,10 @@ def _larger(builder: Any, first: Any, second: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", first, second), first, second)
 
 
+def _is_positive(builder: Any, lanes: Any) -> Any:
+    return builder.fcmp_ordered(">", lanes, ir.Constant(lanes.type, None))
+
+
 def _arithmetic(name: str) -> Callable[..., Any]:
     return lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"])
 
@@ -101,6 +105,7 @@ for _symbol, _name in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator
     _overload_operator(_symbol, _name)
 
 maximum = _lanewise(_larger)
+minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 largest = _reduction(_larger)
 total = _reduction(_arithmetic("fadd"))
 
@@ -129,11 +134,39 @@ def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def gather(_: Any, array: Any, offset: Any, indices: Any, first: Any) -> Any:
+    """Load the elements at `offset` plus each of the 16 indices from `first` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def start(kind: Any, value: Any, at: Any) -> Any:
+            return builder.gep(context.make_array(kind)(context, builder, value).data, [at])
+
+        row, positions = start(array, *values[:2]), start(indices, *values[2:])
+        lanes = ir.Constant(context.get_value_type(signature.return_type), None)
+        for lane in map(_INT, range(LANES)):
+            position = builder.load(builder.gep(positions, [lane]))
+            lanes = builder.insert_element(lanes, builder.load(builder.gep(row, [position])), lane)
+        return lanes
+
+    return Lanes(array.dtype)(array, types.intp, indices, types.intp), generate
+
+
+@intrinsic
+def where_positive(_: Any, test: Any, chosen: Any, otherwise: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        chosen_lanes = _as_lanes(context, builder, values[1], chosen, test)
+        other_lanes = _as_lanes(context, builder, values[2], otherwise, test)
+        return builder.select(_is_positive(builder, values[0]), chosen_lanes, other_lanes)
+
+    return test(test, chosen, otherwise), generate
+
+
+@intrinsic
 def positive_bits(_: Any, lanes: Any) -> Any:
     """Return an integer whose bit i says whether lane i is positive."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        positive = builder.fcmp_ordered(">", values[0], ir.Constant(values[0].type, None))
+        positive = _is_positive(builder, values[0])
         return builder.zext(builder.bitcast(positive, ir.IntType(LANES)), ir.IntType(64))
 
     return types.int64(lanes), generate

@@ -10,14 +10,17 @@ import numpy as np
 from penprec.kernels.compile import helper, kernel
 from penprec.kernels.lanes import (
     LANES,
+    gather,
     largest,
     load,
     lowest_bit,
     maximum,
+    minimum,
     positive_bits,
     store,
     total,
     transpose_tile,
+    where_positive,
     zero,
 )
 from penprec.typing import Floats, Indices
@@ -73,21 +76,41 @@ def _combine_rows(
 
 
 @helper
+def _measure(scratch: Floats, size: int) -> tuple[float, float, float, float]:
+    """Store how far each entry of w is from where it belongs, and which β are non-zero.
+
+    Returns the largest such distance, βᵀw, β's product with the distances, and 1 + ‖β‖₁.
+    """
+    worst = quadratic = slack = length = zero(scratch)
+    for at in range(0, size, LANES):
+        beta, fitted = load(scratch[_BETA], at), load(scratch[_FITTED], at)
+        low, high = load(scratch[_LOW], at), load(scratch[_HIGH], at)
+        nearest = minimum(maximum(fitted, low), high)
+        residual = where_positive(beta, low, where_positive(beta * -1, high, nearest)) - fitted
+        magnitude = maximum(beta, beta * -1)
+        store(scratch[_RESIDUAL], at, residual)
+        store(scratch[_FACE], at, where_positive(magnitude, 1, 0))
+        worst = maximum(worst, maximum(residual, residual * -1))
+        quadratic, slack = quadratic + beta * fitted, slack + beta * residual
+        length = length + magnitude
+    return largest(worst), total(quadratic), total(slack), 1 + total(length)
+
+
+@helper
 def _descend(gram: Floats, scratch: Floats, size: int, tolerance: float) -> bool:
-    """Make one pass of coordinate descent over the violators; say whether there were any."""
+    """Make one pass of coordinate descent over the zeros that violate; say if there were any."""
     beta, fitted, low, high = scratch[_BETA], scratch[_FITTED], scratch[_LOW], scratch[_HIGH]
     moved = False
-    for a in range(size):
-        diagonal = gram[a, a]
-        alone = fitted[a] - diagonal * beta[a]
-        shift = min(max(alone, low[a]), high[a]) - fitted[a]
-        if abs(shift) > tolerance:
-            moved = True
-            inside = low[a] <= alone <= high[a]
-            step = -beta[a] if inside else shift / diagonal
-            beta[a] += step
+    for left in range(0, size, LANES):
+        residual = load(scratch[_RESIDUAL], left)
+        excess = maximum(residual, residual * -1) - tolerance
+        bits = positive_bits(where_positive(load(scratch[_FACE], left), 0, excess))
+        while bits:
+            a, moved = np.uintp(left + lowest_bit(bits)), True
+            bits &= bits - 1
+            step = beta[a] = (min(max(fitted[a], low[a]), high[a]) - fitted[a]) / gram[a, a]
             for at in range(0, size, LANES):
-                store(fitted, at, load(fitted, at) + load(gram, a * gram.shape[1] + at) * step)
+                store(fitted, at, load(fitted, at) + load(gram[a], at) * step)
     return moved
 
 
@@ -100,12 +123,8 @@ def _refine(gram: Floats, starts: Indices, scratch: Floats, size: int, tolerance
     """
     beta, fitted, face = scratch[_BETA], scratch[_FITTED], scratch[_FACE]
     residual, direction, image = scratch[_RESIDUAL], scratch[_DIRECTION], scratch[_IMAGE]
-    for a in range(size):
-        face[a] = beta[a] != 0
-        bound = scratch[_LOW, a] if beta[a] > 0 else scratch[_HIGH, a]
-        residual[a] = bound - fitted[a] if beta[a] != 0 else 0
-    for a in range(size, (size + LANES - 1) & -LANES):
-        face[a] = residual[a] = beta[a] = fitted[a] = 0
+    for at in range(0, size, LANES):
+        store(residual, at, load(residual, at) * load(face, at))
     previous = np.inf
     for iteration in range(2 * size + 10):
         squares = worst = zero(gram)
@@ -216,6 +235,10 @@ def _admit(
     """Extend the Gram matrix and the box from the first `known` members to `size`."""
     panel = j & -LANES
     row = j if bounds.shape[1] > 1 else 0
+    # Members past the end get an unbounded box, so that whole vectors can be processed.
+    store(scratch[_BETA], size, zero(W))
+    store(scratch[_LOW], size, zero(W) - np.inf)
+    store(scratch[_HIGH], size, zero(W) + np.inf)
     for a in range(known, size):
         i = np.uintp(members[a])
         barred[i >> 4] |= 1 << (members[a] & 15)
@@ -224,17 +247,13 @@ def _admit(
         unit = scale[i] * scale[j]
         scratch[_HIGH, a] = S[j, i] + bounds[0, row, i] * unit
         scratch[_LOW, a] = S[j, i] - bounds[bounds.shape[0] - 1, row, i] * unit
-    for a in range(known, size):
-        source, target = W[members[a]], gram[a]
-        for b in range(a + 1):
-            target[b] = source[np.uintp(members[b])]
     stride = gram.shape[1]
     for top in range(known & -LANES, size, LANES):
+        for a in range(top, min(top + LANES, size)):
+            for left in range(0 if a >= known else top, top + 1, LANES):
+                store(gram, a * stride + left, gather(W, members[a] * W.shape[1], members, left))
         for left in range(0, top, LANES):
             transpose_tile(gram, top * stride + left, left * stride + top, stride)
-        for a in range(max(top, known), min(top + LANES, size)):
-            for b in range(top, a):
-                gram[np.uintp(b), np.uintp(a)] = gram[np.uintp(a), np.uintp(b)]
 
 
 @helper
@@ -278,19 +297,14 @@ def _solve_working_set(
     _combine_rows(gram, starts, beta, size, size, fitted)
     passes, tolerance = 1, 0.0
     for _ in range(MAX_ROUNDS):
-        quadratic = slack = 0.0
-        length = 1.0
-        for a in range(size):
-            if beta[a] != 0:
-                bound = scratch[_LOW, a] if beta[a] > 0 else scratch[_HIGH, a]
-                quadratic += beta[a] * fitted[a]
-                slack += beta[a] * (fitted[a] - bound)
-                length += abs(beta[a])
+        worst, quadratic, slack, length = _measure(scratch, size)
         # An upper estimate of the Schur complement, the scale on which errors in W matter.
-        schur = max(variance - quadratic + 2 * slack, floor)
+        schur = max(variance - quadratic - 2 * slack, floor)
         tolerance = max(accuracy * schur / (length if abs(slack) > 0.1 * schur else 1), noise)
-        if not _descend(gram, scratch, size, tolerance):
+        if not worst > tolerance:
             break
+        if _descend(gram, scratch, size, tolerance):
+            _measure(scratch, size)
         passes += 1 + _refine(gram, starts, scratch, size, tolerance / 2)
     return tolerance, passes
 
@@ -303,6 +317,44 @@ def _safe_relaxation(wanted: float, schur: float, overlap: float, variance_step:
     """
     at_least = wanted * (wanted * schur + (1 - wanted) * (2 * overlap + variance_step))
     return wanted if at_least > 0.25 * schur else 1.0
+
+
+@helper
+def _column_sums(
+    W: Floats, j: int, column: Floats, members: Indices, beta: Floats, size: int
+) -> tuple[float, float, float]:
+    """Return βᵀw for the new column, 1 + ‖β‖², and w_jj − βᵀw for the old column."""
+    quadratic, length, overlap = 0.0, 1.0, np.float64(W[j, j])
+    for a in range(size):
+        i, coefficient = np.uintp(members[a]), np.float64(beta[a])
+        quadratic += coefficient * column[i]
+        length += coefficient * coefficient
+        overlap -= coefficient * W[j, i]
+    return quadratic, length, overlap
+
+
+@helper
+def _store_coefficients(
+    neighbours: Indices,
+    coefficients: Floats,
+    j: int,
+    members: Indices,
+    beta: Floats,
+    size: int,
+    growing: bool,
+) -> None:
+    """Keep the non-zeros of β. While W grows, earlier columns get theirs as a first guess."""
+    capacity, count = coefficients.shape[1], 0
+    for a in range(size):
+        neighbours[j, count], coefficients[j, count] = members[a], beta[a]
+        count += beta[a] != 0
+    neighbours[j, capacity] = count
+    for a in range(count if growing else 0):
+        i = neighbours[j, a]
+        end = neighbours[i, capacity]
+        if end < capacity:
+            neighbours[i, end], neighbours[i, capacity] = j, end + 1
+            coefficients[i, end] = coefficients[j, a]
 
 
 @helper
@@ -361,11 +413,11 @@ def ascend(
     p, capacity = coefficients.shape
     stride = W.shape[1]
     noise = np.finfo(W.dtype).eps
-    scale, schur, floor = vectors[SCALE], vectors[SCHUR], vectors[FLOOR]
+    scale, floor = vectors[SCALE], vectors[FLOOR]
     gram = np.zeros((capacity, capacity + LANES), W.dtype)
-    scratch = np.zeros((8, capacity), W.dtype)
+    scratch = np.zeros((8, capacity + LANES), W.dtype)
     column, excesses = np.zeros((1, stride), W.dtype)[0], np.zeros((1, 2 * stride), W.dtype)[0]
-    indices = np.zeros((5, stride + 1), np.int64)
+    indices = np.zeros((5, stride + LANES), np.int64)
     members, violators, barred = indices[0], indices[1], indices[2]
     gram_starts, starts = indices[3], indices[4]
     beta, factors = scratch[_BETA], scratch[_IMAGE]
@@ -419,36 +471,24 @@ def ascend(
                     members[size + a], beta[size + a] = violators[a], 0
                 known, size = size, size + admitted
 
-            count, quadratic, length, overlap = 0, 0.0, 1.0, np.float64(W[j, j])
-            for a in range(size):
-                if beta[a] != 0:
-                    i = members[a]
-                    quadratic += np.float64(beta[a]) * column[i]
-                    length += np.float64(beta[a]) * beta[a]
-                    overlap -= np.float64(beta[a]) * W[j, i]
+            quadratic, length, overlap = _column_sums(W, j, column, members, beta, size)
             variance = max(vectors[VARIANCE, j], quadratic + floor[j] * length)
             if not (variance - quadratic) / length > least_margin:
                 return SINGULAR
             if growing and variance > 1.1 * vectors[VARIANCE, j] and not progress[PERSIST]:
                 return STRAINED
-            for a in range(size):
-                if beta[a] != 0:
-                    neighbours[j, count], coefficients[j, count] = members[a], beta[a]
-                    count += 1
-            neighbours[j, capacity] = count
-            vectors[MARGIN, j] = (variance - quadratic) / length
-            progress[_FLOORED] += variance > vectors[VARIANCE, j]
-            schur[j] = variance - quadratic
+            _store_coefficients(neighbours, coefficients, j, members, beta, size, growing)
+            schur = variance - quadratic
+            vectors[SCHUR, j], vectors[MARGIN, j] = schur, schur / length
+
             variance_step = variance - W[j, j]
-            relaxation = 1.0
-            if not growing:
-                relaxation = _safe_relaxation(
-                    1 + progress[OVERSHOOT], schur[j], overlap, variance_step
-                )
+            wanted = 1.0 if growing else 1 + progress[OVERSHOOT]
+            relaxation = _safe_relaxation(wanted, schur, overlap, variance_step)
             change = max(_write_column(W, j, p, column, limit, relaxation), abs(variance_step))
             W[j, j] += relaxation * variance_step
-            progress[_TOTAL] += change / schur[j]
-            progress[_WORST] = max(progress[_WORST], change / schur[j])
+            progress[_FLOORED] += variance > vectors[VARIANCE, j]
+            progress[_TOTAL] += change / schur
+            progress[_WORST] = max(progress[_WORST], change / schur)
             progress[_WORST_STEP] = max(progress[_WORST_STEP], change)
 
         at_noise = progress[_WORST_STEP] < 16 * noise and not progress[_FLOORED]

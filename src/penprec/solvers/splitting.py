@@ -11,7 +11,7 @@ from penprec.parallel import run_in_threads
 from penprec.penalties.base import weighted
 from penprec.typing import Floats, Indices
 
-PACK_TO = 96  # Small components share a block of about this size, and so the cost of the calls.
+PACK_TO = 128  # Small components share a block of about this size, and so the cost of the calls.
 LARGEST_MATRIX = 5000  # From data with more variables than this, S is never formed.
 TILE = 2048
 
