@@ -1,6 +1,7 @@
 """Turn users' input into clean arrays, or say what is wrong with it and where."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from penprec.kernels.symmetry import count_mismatches
-from penprec.typing import Floats, Names
+from penprec.typing import Floats, Mask, Names
 
 # On the correlation scale. Admits a matrix that was computed in single precision.
 SYMMETRY_TOLERANCE = 1e-6
@@ -21,6 +22,17 @@ def column_names(table: Any) -> Names:
     if columns is None or list(columns) == list(range(len(columns))):
         return None
     return tuple(str(column) for column in columns)
+
+
+def check_unique(names: Names, what: str) -> None:
+    """Refuse columns that share a name."""
+    if names is not None and len(set(names)) < len(names):
+        repeated = [names.index(name) for name, count in Counter(names).items() if count > 1]
+        raise ValueError(
+            f"{what} has duplicate names: it repeats the name of "
+            f"{describe_columns(repeated, names)}. Rename the columns, so that each result can be "
+            "told from the others."
+        )
 
 
 def label(index: int, names: Names) -> str:
@@ -139,6 +151,7 @@ def check_covariance(table: Any, what: str = "S") -> tuple[Floats, Names]:
     The result may share memory with the input, so it must not be written to.
     """
     names = column_names(table)
+    check_unique(names, what)
     matrix = as_real_matrix(table, what, names)
     if matrix.shape[0] != matrix.shape[1] or not matrix.size:
         raise ValueError(
@@ -162,7 +175,7 @@ def check_covariance(table: Any, what: str = "S") -> tuple[Floats, Names]:
 
 def _symmetrised(matrix: Floats, what: str, names: Names) -> Floats:
     deviation = np.sqrt(matrix.diagonal())
-    excess = np.abs(matrix - matrix.T) > SYMMETRY_TOLERANCE * np.outer(deviation, deviation)
+    excess = _asymmetric(matrix, matrix.T, np.outer(deviation, deviation))
     if excess.any():
         i, j = np.argwhere(excess)[0]
         raise ValueError(
@@ -173,6 +186,21 @@ def _symmetrised(matrix: Floats, what: str, names: Names) -> Floats:
     return (matrix + matrix.T) / 2
 
 
+def looks_like_covariance(matrix: Floats) -> bool:
+    """Tell whether a matrix is square and symmetric, which rows of data hardly ever are."""
+    if matrix.shape[0] != matrix.shape[1] or not matrix.diagonal().min() >= 0:
+        return False
+    # The first row settles it for data, without a pass over the whole.
+    deviation = np.sqrt(matrix.diagonal())
+    if _asymmetric(matrix[0], matrix[:, 0], deviation[0] * deviation).any():
+        return False
+    return not _asymmetric(matrix, matrix.T, np.outer(deviation, deviation)).any()
+
+
+def _asymmetric(entries: Floats, mirrored: Floats, scale: Floats) -> Mask:
+    return np.abs(entries - mirrored) > SYMMETRY_TOLERANCE * scale
+
+
 def check_not_empty(data: Floats) -> None:
     """Require at least one row and one column."""
     if not data.size:
@@ -180,23 +208,14 @@ def check_not_empty(data: Floats) -> None:
         raise ValueError(f"X has 0 {what} (shape={data.shape}) while a minimum of 1 is required.")
 
 
-def check_data(table: Any, nan_remedy: str = "") -> tuple[Floats, Names]:
-    """Validate a table of observations, and return it as float64, with its names.
-
-    The result may share memory with the input, so it must not be written to.
-    """
-    names = column_names(table)
-    data = as_real_matrix(table, "X", names)
-    check_not_empty(data)
-    check_finite(data, "X", names, nan_remedy)
-    return data, names
-
-
 def check_sample_weight(sample_weight: Any, n_rows: int) -> Floats | None:
     """Validate weights on the rows."""
     if sample_weight is None:
         return None
-    weights = np.asarray(sample_weight, dtype=np.float64)
+    try:
+        weights = np.asarray(sample_weight, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"sample_weight must hold a number for each row ({error}).") from None
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):

@@ -1,25 +1,26 @@
 """What every estimator offers once it holds a Gaussian model."""
 
-import math
 import warnings
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags
 
 from penprec.estimators.results import FittedResults
+from penprec.estimators.scoring import RowScoring
 from penprec.exceptions import SuspiciousFitWarning
 from penprec.fit import Solution
-from penprec.moments import Moments, empirical
+from penprec.moments import Moments, Table, estimate, read_table
+from penprec.moments.methods import allows_nan, is_precomputed
 from penprec.penalties.base import DiagonalPenalty, Penalty
-from penprec.typing import Floats
-from penprec.validation import check_choice, check_data, check_sample_weight
+from penprec.validation import check_choice, looks_like_covariance
 
 
-class GaussianEstimator(FittedResults, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class GaussianEstimator(
+    FittedResults, RowScoring, OneToOneFeatureMixin, TransformerMixin, BaseEstimator
+):
     """An estimator whose `fit` calls `_begin_fit`, and ends with `_end_fit`."""
 
     covariance: Any
@@ -42,6 +43,11 @@ class GaussianEstimator(FittedResults, OneToOneFeatureMixin, TransformerMixin, B
             params[owner] = replace(params.get(owner, getattr(self, owner)), **changes)
         return super().set_params(**params)
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = allows_nan(getattr(self, "covariance", None))
+        return tags
+
     def __sklearn_is_fitted__(self) -> bool:
         return "solution_" in vars(self)
 
@@ -52,70 +58,38 @@ class GaussianEstimator(FittedResults, OneToOneFeatureMixin, TransformerMixin, B
         return self._moments(X, sample_weight, n_samples)
 
     def _moments(self, X: Any, sample_weight: Any, n_samples: float | None) -> Moments:
-        check_choice("covariance", self.covariance, ("empirical", "precomputed"))
-        check_choice("assume_centered", self.assume_centered, (True, False))
-        if self.covariance == "precomputed":
+        if is_precomputed(self.covariance):
+            check_choice("assume_centered", self.assume_centered, (True, False))
             if sample_weight is not None:
                 raise ValueError('sample_weight needs data, but covariance is "precomputed".')
             return Moments.from_matrix(X, n_samples, "X")
+        table = read_table(X, self.covariance)
         if n_samples is not None:
             raise ValueError('n_samples goes with covariance="precomputed"; data have their own.')
-        moments = empirical(X, sample_weight=sample_weight, assume_centered=self.assume_centered)
-        _check_rows(X, moments, self.assume_centered)
-        return moments
+        _check_rows(table, self.assume_centered)
+        return estimate(table, self.covariance, sample_weight, self.assume_centered)
 
     def _end_fit(self, X: Any, moments: Moments, solution: Solution) -> Self:
-        if moments.names is not None:
-            validate_data(self, X, skip_check_array=True)
+        if moments.names is not None and all(
+            isinstance(c, str) for c in getattr(X, "columns", [0])
+        ):
+            self.feature_names_in_ = np.array(moments.names, dtype=object)
         self.n_features_in_ = moments.n_features
         location = moments.location
         self.location_ = np.zeros(moments.n_features) if location is None else location
+        self._margins, self._categories = moments.margins, moments.categories
         self.n_iter_ = solution.n_iter
         self.solution_ = solution
         return self
 
-    def _centred(self, X: Any) -> Floats:
-        check_is_fitted(self)
-        if np.ndim(X) == 2 and not sparse.issparse(X):
-            validate_data(self, X, reset=False, skip_check_array=True)
-        return check_data(X)[0] - self.location_
 
-    def mahalanobis(self, X: Any) -> Floats:
-        """Return each row's squared Mahalanobis distance from `location_`."""
-        centred = self._centred(X)
-        return np.einsum("ij,ij->i", centred @ self.sparse_precision_, centred)
-
-    def score_samples(self, X: Any) -> Floats:
-        """Return each row's Gaussian log density."""
-        distances = self.mahalanobis(X)
-        constant = self.n_features_in_ * math.log(2 * math.pi)
-        return (self.solution_.log_determinant - constant - distances) / 2
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return the mean Gaussian log density of the rows. `y` is ignored."""
-        densities = self.score_samples(X)
-        weights = check_sample_weight(sample_weight, len(densities))
-        return float(np.average(densities, weights=weights))
-
-    def transform(self, X: Any) -> Floats:
-        """Whiten the rows, so that data from the fitted model get the identity covariance.
-
-        The root is the symmetric one on the correlation scale, so each output column stays
-        closest to its input column, in any units.
-        """
-        centred = self._centred(X)
-        return self.solution_.whiten(centred)
-
-
-def _check_rows(X: Any, moments: Moments, assume_centered: bool) -> None:
-    if len(X if hasattr(X, "__len__") else np.asarray(X)) == 1 and not assume_centered:
+def _check_rows(table: Table, assume_centered: bool) -> None:
+    if len(table) == 1 and not assume_centered:
         raise ValueError("X has 1 sample, but a covariance needs at least 2 rows.")
-    if moments.n_samples == moments.n_features > 2:
-        data = check_data(X)[0]
-        if len(data) == data.shape[1] and np.allclose(data, data.T, rtol=1e-6, atol=0):
-            warnings.warn(
-                "X is square and symmetric, like a covariance matrix, but it is being read as "
-                'one observation a row. If it is a covariance, use covariance="precomputed".',
-                SuspiciousFitWarning,
-                stacklevel=5,
-            )
+    if len(table) > 2 and looks_like_covariance(table.values):
+        warnings.warn(
+            "X is square and symmetric, like a covariance matrix, but it is being read as "
+            'one observation a row. If it is a covariance, use covariance="precomputed".',
+            SuspiciousFitWarning,
+            stacklevel=5,
+        )

@@ -24,8 +24,11 @@ class PenalisedPrecision(GaussianEstimator):
         not proved to exist without it.
     penalise : {"precision", "partial_correlation"}, default="precision"
         What `penalty` applies to.
-    covariance : {"empirical", "precomputed"}, default="empirical"
-        How S is computed from X.
+    covariance : str or callable, default="empirical"
+        How S is computed from X: "empirical"; "pairwise" or "em" for data with gaps; "spearman",
+        "kendall", "normal_scores" or "polychoric", which also allow gaps and put the results on a
+        latent standard normal scale; or a function of the rows. "precomputed" takes X for S.
+        See `penprec.moments`.
     standardise : bool, default=False
         Whether to penalise on the correlation scale. Results are in the data's units either way.
     existence : {"require", "local"}, default="require"
@@ -48,7 +51,7 @@ class PenalisedPrecision(GaussianEstimator):
     sparse_precision_ : scipy.sparse.csr_array
         The estimate, sparse.
     location_ : ndarray of shape (p,)
-        The mean.
+        The mean, which is 0 on a latent scale.
     existence_ : ExistenceReport
         Why the estimate exists.
     solution_ : Solution

@@ -12,11 +12,12 @@ from penprec.kernels.compile import helper, kernel
 from penprec.typing import Floats, Indices
 
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(8)
+_TAIL_NODES, _TAIL_WEIGHTS = np.polynomial.laguerre.laggauss(12)
 _WIDEST = math.pi / 2 - 1e-4
 _TOLERANCE = 1e-9
 _MAX_STEPS = 100
-# A cell's probability is a difference of four values near 1, so below this it is rounding.
-_LEAST_PROBABILITY = 1e-14
+# A cell's probability is a difference of four larger values, so it loses its digits below this.
+_SMALL_PROBABILITY = 1e-9
 
 
 @helper
@@ -57,6 +58,38 @@ def _cell(corners: Floats, a: int, b: int) -> float:
 
 
 @helper
+def _bound(thresholds: Floats, level: int) -> float:
+    return thresholds[level] if level < len(thresholds) else np.inf
+
+
+@helper
+def _tail_score(h: Floats, k: Floats, a: int, b: int, angle: float, otherwise: float) -> float:
+    """The score of a cell far off the ridge, as an outlier's is when the correlation is high.
+
+    Its probability vanishes at the nearer of ±π/2, so it is integrated from there: in 1 / cos²,
+    the density at each corner decays exponentially, which suits Gauss–Laguerre quadrature.
+    """
+    sign = math.copysign(1.0, angle)
+    near, far = sign * k[b], sign * _bound(k, b + 1)
+    gap = max(h[a] - max(near, far), min(near, far) - _bound(h, a + 1))
+    start = 1 / math.cos(angle) ** 2
+    if gap <= 0 or gap * gap * (start - 1) < 4:
+        return otherwise
+    density = probability = 0.0
+    for corner in range(4):
+        x, y = _bound(h, a + corner // 2), far if corner % 2 else near
+        if math.isfinite(x) and math.isfinite(y):
+            rate = (x - y) ** 2 / 2
+            size = math.exp((gap * gap / 2 - rate) * start) * (1 if corner % 3 else -1)
+            density += size * math.exp(-x * y / (1 + abs(math.sin(angle))))
+            for node in range(len(_TAIL_NODES)):
+                u = start + _TAIL_NODES[node] / rate
+                rest = math.exp(-x * y / (1 + math.sqrt(1 - 1 / u))) / (2 * u * math.sqrt(u - 1))
+                probability += size * rest * _TAIL_WEIGHTS[node] / rate
+    return -sign * density / probability if probability != 0 else otherwise
+
+
+@helper
 def _table_slope(
     table: Floats, h: Floats, k: Floats, angle: float, corners: Floats, slopes: Floats
 ) -> tuple[float, float]:
@@ -70,9 +103,9 @@ def _table_slope(
         for b in range(len(k)):
             if table[a, b] > 0:
                 probability = _cell(corners, a, b)
-                if probability < _LEAST_PROBABILITY and angle != 0:
-                    return -math.copysign(np.inf, angle), 1.0
-                score = _cell(slopes, a, b) / max(probability, _LEAST_PROBABILITY)
+                score = _cell(slopes, a, b) / max(probability, 1e-16)
+                if probability < _SMALL_PROBABILITY:
+                    score = _tail_score(h, k, a, b, angle, score)
                 slope += table[a, b] * score
                 information += table[a, b] * score * score
     return slope, information

@@ -65,11 +65,11 @@ def polychoric_moments(table: Table, weights: Floats | None, _: bool) -> Moments
     margins = _mixed_margins(levels, thresholds, ordinal)
     if not ordinal.any():
         return _correlate_scores(table, weights, levels, margins)
-    matrix = np.zeros((table.n_features, table.n_features))
+    matrix: Floats = np.zeros((table.n_features, table.n_features))
     if not ordinal.all():
         matrix = _mixed_correlations(levels, thresholds, margins, weights)
     items, weights = np.flatnonzero(ordinal), np.array(weights)
-    for count, item in enumerate(items):
+    for count, item in enumerate(items.tolist()):
         earlier, row = items[:count], matrix[item]
         polychoric_row(levels.codes, levels.starts, thresholds, weights, item, earlier, row)
         matrix[earlier, item] = row[earlier]

@@ -48,6 +48,24 @@ METHODS = {
 }
 
 
+def is_precomputed(covariance: Any) -> bool:
+    """Tell whether X is to be read as a covariance matrix."""
+    return isinstance(covariance, str) and covariance == "precomputed"
+
+
+def allows_nan(covariance: Any) -> bool:
+    """Tell whether rows may have gaps. A value that names no method allows none."""
+    try:
+        return find_method(covariance).allows_nan
+    except ValueError:
+        return False
+
+
+def check_values(table: Table, allow_nan: bool) -> None:
+    """Refuse infinity, and NaN unless it is allowed."""
+    check_finite(table.values, "X", table.names, _NAN_REMEDY, allow_nan=allow_nan)
+
+
 def find_method(covariance: Any) -> Method:
     """Return the method that a value of `covariance=` stands for."""
     if isinstance(covariance, str) and covariance in METHODS:
@@ -59,7 +77,7 @@ def find_method(covariance: Any) -> Method:
         return METHODS[covariance.__name__]
     if callable(covariance):
         return Method(partial(_call, covariance))
-    if isinstance(covariance, str) and covariance == "precomputed":
+    if is_precomputed(covariance):
         raise ValueError(
             'This needs rows of data, which covariance="precomputed" does not have. Pass the '
             "data, and name a method or give a callable."
@@ -84,7 +102,7 @@ def read_table(X: Any, covariance: Any = "empirical") -> Table:
     """
     method = find_method(covariance)
     table = Table.read(X)
-    check_finite(table.values, "X", table.names, _NAN_REMEDY, allow_nan=method.allows_nan)
+    check_values(table, method.allows_nan)
     return table.with_ordinal_found() if method.uses_ordinal and table.ordinal is None else table
 
 

@@ -1,6 +1,5 @@
 """A validated table of observations."""
 
-from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -8,7 +7,13 @@ import numpy as np
 
 from penprec.moments.frames import Categories, is_frame, level_values, read_frame
 from penprec.typing import Floats, Mask, Names
-from penprec.validation import as_real_matrix, check_not_empty, column_names, describe_columns
+from penprec.validation import (
+    as_real_matrix,
+    check_not_empty,
+    check_unique,
+    column_names,
+    describe_columns,
+)
 
 #: A column of whole numbers with at most this many values is taken to be ordinal.
 MAX_LEVELS = 7
@@ -41,8 +46,7 @@ class Table:
         if isinstance(X, cls):
             return X
         names = column_names(X)
-        if names is not None:
-            _check_unique(names)
+        check_unique(names, "X")
         values, categories = (
             read_frame(X, names) if is_frame(X) else (as_real_matrix(X, "X", names), {})
         )
@@ -96,12 +100,3 @@ class Table:
                     )
                 values[rows, index] = numbers.get(category, np.nan)
         return replace(self, values=values, categories=self.categories | categories)
-
-
-def _check_unique(names: tuple[str, ...]) -> None:
-    if len(set(names)) < len(names):
-        repeated = [names.index(name) for name, count in Counter(names).items() if count > 1]
-        raise ValueError(
-            f"X has duplicate names: it repeats the name of {describe_columns(repeated, names)}. "
-            "Rename the columns, so that each result can be told from the others."
-        )

@@ -1,0 +1,135 @@
+"""The ways to apply a fitted model to new rows."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from penprec.fit import Solution
+from penprec.linalg import cholesky, invert_factor, log_determinant
+from penprec.moments import Moments, Table, project
+from penprec.moments.frames import Categories, is_frame
+from penprec.moments.margins import Margins
+from penprec.moments.methods import allows_nan, check_values, is_precomputed
+from penprec.moments.missing import fill
+from penprec.penalties.labelled import matching_order, positions
+from penprec.typing import Floats
+from penprec.validation import check_sample_weight, looks_like_covariance
+
+_LOG_TWO_PI = math.log(2 * math.pi)
+
+
+class _Rows(NamedTuple):
+    """Centred rows, with their gaps filled, and the normal law that they follow."""
+
+    filled: Floats
+    precision: Any
+    #: Twice the log density of each row's observed part, were it at the mean.
+    peaks: Floats | float
+
+    @property
+    def distances(self) -> Floats:
+        # Filling by conditional means leaves the distance of the observed part.
+        return np.einsum("ij,ij->i", self.filled @ self.precision, self.filled)
+
+
+class RowScoring:
+    """Densities, distances and whitening, on the scale of the moments that were fitted."""
+
+    solution_: Solution
+    location_: Floats
+    n_features_in_: int
+    _margins: Margins | None
+    _categories: Categories
+
+    def mahalanobis(self, X: Any) -> Floats:
+        """Return each row's squared Mahalanobis distance from `location_`, skipping its gaps."""
+        return self._rows(X).distances
+
+    def score_samples(self, X: Any) -> Floats:
+        """Return the Gaussian log density of each row's observed values.
+
+        With a rank or polychoric `covariance`, it is the density of their normal scores.
+        """
+        rows = self._rows(X)
+        return (rows.peaks - rows.distances) / 2
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the mean of `score_samples`. `y` is ignored.
+
+        With covariance="precomputed", a square symmetric X is read as the test rows' covariance.
+        """
+        if is_precomputed(getattr(self, "covariance", None)):
+            table, order = self._table(X)
+            if len(table) == table.n_features:
+                matrix = table.values if order is None else table.values[order]
+                if looks_like_covariance(matrix):
+                    return self._score_covariance(matrix, sample_weight)
+        densities = self.score_samples(X)
+        weights = check_sample_weight(sample_weight, len(densities))
+        return float(np.average(densities, weights=weights))
+
+    def transform(self, X: Any) -> Floats:
+        """Whiten the rows, so that data from the fitted model get the identity covariance.
+
+        The root is the symmetric one on the correlation scale, so each output column stays
+        closest to its input column, in any units. A missing value, or the latent variable behind
+        an ordinal answer, is first replaced by its conditional mean.
+        """
+        rows = self._rows(X)
+        if (noise := self._noise) is None:
+            return self.solution_.whiten(rows.filled)
+        return self.solution_.whiten(rows.filled - rows.filled @ rows.precision * noise)
+
+    @property
+    def _noise(self) -> Floats | None:
+        margins = self._margins
+        return margins.noise if margins is not None and margins.noise.any() else None
+
+    def _table(self, X: Any) -> tuple[Table, list[int] | None]:
+        """Read new rows with their columns in the fitted order. Also return any reordering."""
+        check_is_fitted(self)
+        table, order = Table.read(X), None
+        fitted, unnamed = self.solution_.names, positions(self.n_features_in_)
+        given = table.names or (positions(table.n_features) if is_frame(X) else None)
+        if given is None or set(given) != set(fitted or unnamed):
+            validate_data(self, X, reset=False, skip_check_array=True)
+            if table.names and fitted:  # scikit-learn passes over labels that are not text.
+                matching_order("X", table.names, fitted, "the fitted columns")
+        elif given != (fitted or unnamed):
+            order = matching_order("X", given, fitted or unnamed, "the fitted columns")
+            table = table.arranged(order)
+        check_values(table, allows_nan(getattr(self, "covariance", None)))
+        return table.recoded(self._categories), order
+
+    def _rows(self, X: Any) -> _Rows:
+        values, solution = self._table(X)[0].values, self.solution_
+        centred = values - self.location_ if self._margins is None else self._margins.latent(values)
+        observed = np.count_nonzero(~np.isnan(centred), axis=1)
+        has_gaps = observed.min() < self.n_features_in_
+        if (noise := self._noise) is not None:
+            factor = cholesky(solution.covariance + np.diag(noise), overwrite=True)
+            assert factor is not None
+            volume, precision = -log_determinant(factor), invert_factor(factor)
+        else:
+            volume = solution.log_determinant
+            precision = solution.precision if has_gaps else solution.sparse_precision
+        peaks = volume - observed * _LOG_TWO_PI
+        if not has_gaps:
+            return _Rows(centred, precision, peaks)
+        filled = fill(centred, precision)
+        return _Rows(filled.rows, precision, peaks + filled.log_determinants)
+
+    def _score_covariance(self, matrix: Floats, sample_weight: Any) -> float:
+        if sample_weight is not None:
+            raise ValueError("sample_weight needs data, but X is a covariance matrix.")
+        moments, solution = Moments.from_matrix(matrix, what="X"), self.solution_
+        change = (project(moments).matrix - moments.matrix) / np.outer(moments.scale, moments.scale)
+        if np.abs(change).max() > 1e-5:
+            raise ValueError(
+                "X is an indefinite covariance matrix, which would reward a huge precision "
+                "without bound. Score penprec.moments.project(X).matrix instead."
+            )
+        trace = solution.entries.inner(solution.entries.read(moments.matrix))
+        return (solution.log_determinant - trace - self.n_features_in_ * _LOG_TWO_PI) / 2
