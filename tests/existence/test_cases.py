@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from penprec.existence import check_existence
+from penprec import ExistenceError, check_existence, solve
 from penprec.moments import Moments
 from penprec.penalties import (
     L0,
@@ -211,3 +211,15 @@ def test_verdict_from_data_and_from_the_bare_matrix(case):
             assert report.verdict == case[3]
             assert pickle.loads(pickle.dumps(report)).verify() == (case[3] != U)
             assert report.reason in str(report)
+
+
+@every_case
+def test_solve_fits_exactly_when_the_estimate_exists(case):
+    given = inputs(0)[case[0]]
+    S = getattr(given, "matrix", given)
+    if case[3] == E:
+        assert solve(S, **arguments(case)).existence.verify()
+    else:
+        with pytest.raises(ExistenceError) as caught:
+            solve(S, **arguments(case))
+        assert caught.value.report.verdict == case[3]

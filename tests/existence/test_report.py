@@ -215,6 +215,13 @@ def test_wide_data_need_far_less_memory_than_the_matrix(diagonal):
     assert peak < 8 * 3000**2 / 4
 
 
+@pytest.mark.parametrize(("dent", "verdict"), [(0.0, "exists"), (1e-4, "does_not_exist")])
+def test_a_low_rank_factor_does_not_hide_a_negative_eigenvalue(dent, verdict):
+    S = covariance(data(10, 800))
+    S[-1, -2] = S[-2, -1] = S[-1, -2] + dent
+    assert check_existence(S, MCP(), diagonal=Log1pDiagonal(0.995)).verdict == verdict
+
+
 @pytest.mark.parametrize("error", [1e-6, 1.0])
 def test_a_solvers_dual_point_becomes_evidence_only_on_demand(error):
     calls = []

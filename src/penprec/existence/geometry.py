@@ -1,13 +1,13 @@
 """What the rules need to know about S, worked out once and on the correlation scale."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from copy import copy
 from functools import cached_property
 from typing import Any, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from penprec.moments.base import Moments
 from penprec.typing import Floats, Indices
@@ -25,15 +25,10 @@ def is_definite(matrix: Floats, margin: float) -> bool:
     return not failed and bool(np.isfinite(root.diagonal()).all())
 
 
-def pivoted_root(matrix: Floats, tolerance: float) -> tuple[Floats, Indices]:
-    """Return F with FᵀF ≈ matrix and as few rows as may be, and the columns that span the rest.
-
-    Overwrites the matrix.
-    """
+def pivoted_root(matrix: Floats, tolerance: float) -> Floats:
+    """Return F with FᵀF ≈ matrix and as few rows as may be. Overwrites the matrix."""
     root, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=tolerance, lower=True, overwrite_a=True)
-    factor = np.empty((rank, len(matrix)))
-    factor[:, pivots - 1] = np.tril(root[:, :rank]).T
-    return factor, pivots[:rank] - 1
+    return np.tril(root[:, :rank])[np.argsort(pivots)].T
 
 
 class Geometry:
@@ -122,8 +117,8 @@ class Geometry:
             block = self._matrix[rows]
         else:
             block = self._matrix[rows[:, None], columns]
-        block /= self.scale[rows, None]
-        block /= self.scale[columns]
+        block *= 1 / self.scale[rows, None]
+        block *= 1 / self.scale[columns]
         return block
 
     def _whole(self) -> Floats:
@@ -134,7 +129,7 @@ class Geometry:
         if self._data is not None and len(variables) > len(self._data):
             return False
         # With few samples the first columns are already dependent.
-        if len(variables) > 2 * _CHUNK and not self.independent(variables[:_CHUNK]):
+        if len(variables) > _CHUNK and not self.independent(variables[: len(variables) // 3]):
             return False
         return is_definite(self.block(variables), self.margin)
 
@@ -144,23 +139,33 @@ class Geometry:
         return self.independent(np.arange(self.p))
 
     @cached_property
-    def _low_rank(self) -> tuple[Floats, float]:
-        """A pivoted factor, and a bound on its error in the spectral norm."""
-        factor, _ = pivoted_root(self._whole(), self.slack / 10)
+    def _low_rank(self) -> Floats:
+        """A factor of the correlation matrix, if that is semidefinite."""
+        if self._data is not None:
+            return self._data / self.scale
+        return pivoted_root(self._whole(), self.slack / 10)
+
+    @cached_property
+    def _low_rank_error(self) -> float:
+        """A bound on that factor's error in the spectral norm."""
         squares = 0.0
+        for rows, error in self._row_blocks():
+            error -= self._low_rank[:, rows].T @ self._low_rank
+            squares += np.vdot(error, error)
+        return squares**0.5
+
+    def _row_blocks(self) -> Iterator[tuple[Indices, Floats]]:
+        everything = np.arange(self.p)
         for start in range(0, self.p, _CHUNK):
-            rows = np.arange(start, min(start + _CHUNK, self.p))
-            error = self.block(rows, np.arange(self.p))
-            error -= factor[:, rows].T @ factor
-            squares += blas.dnrm2(error.ravel()) ** 2
-        return factor, squares**0.5
+            rows = everything[start : start + _CHUNK]
+            yield rows, self.block(rows, everything)
 
     def _semidefinite_within(self, tolerance: float) -> bool:
-        if self.block(self.constants, self.varying).any():
+        if len(self.constants) and self.block(self.constants, np.arange(self.p)).any():
             return False
-        if self.block(self.constants).any():
-            return False
-        return self._low_rank[1] <= tolerance or is_definite(self._whole(), -tolerance)
+        if self.p > 3 * _CHUNK and self._low_rank_error <= tolerance:
+            return True  # At low rank, this costs far less than a full factorisation.
+        return is_definite(self._whole(), -tolerance)
 
     @property
     def semidefinite(self) -> bool:
@@ -179,11 +184,8 @@ class Geometry:
     @cached_property
     def factor(self) -> Floats:
         """A matrix F with few rows such that FᵀF is the semidefinite correlation matrix."""
-        if self._data is not None:
-            return self._data / self.scale
-        factor, error = self._low_rank
-        if error <= self.slack:
-            return factor
+        if self._data is not None or self._low_rank_error <= self.slack:
+            return self._low_rank
         values, vectors = np.linalg.eigh(self._whole())
         kept = values > self.zero
         return (vectors[:, kept] * np.sqrt(values[kept])).T
@@ -191,7 +193,10 @@ class Geometry:
     @cached_property
     def rank(self) -> int:
         """The number of clearly positive eigenvalues."""
-        return int((np.linalg.eigvalsh(self.factor @ self.factor.T) > self.margin).sum())
+        gram = self._low_rank @ self._low_rank.T
+        if not len(gram) or is_definite(gram.copy(), self.margin):
+            return len(gram)
+        return int((np.linalg.eigvalsh(gram) > self.margin).sum())
 
     @cached_property
     def proportional(self) -> list[Indices]:
@@ -207,10 +212,8 @@ class Geometry:
 
     def _off_diagonal_rows(self, summarise: Callable[[Floats], Floats]) -> Floats:
         summaries = []
-        for start in range(0, self.p, _CHUNK):
-            rows = np.arange(start, min(start + _CHUNK, self.p))
-            block = self.block(rows, np.arange(self.p))
-            block[rows - start, rows] = 0.0
+        for rows, block in self._row_blocks():
+            block[np.arange(len(rows)), rows] = 0.0
             summaries.append(summarise(block))
         return np.concatenate(summaries)
 

@@ -145,6 +145,8 @@ class _Search:
     def _scaled(self, core: Indices) -> Outcome:
         geometry, iterations = self.geometry, self.effort.steps
         effective = effective_rates(geometry, self.rates, core)
+        if len(core) == geometry.p and not effective.any():
+            return Outcome(crowded=core)
         weak = effective <= 1 + MARGIN
         if weak.sum() - len(geometry.factor) > effective[weak].sum():
             return Outcome(crowded=core[weak])
