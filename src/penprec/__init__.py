@@ -5,6 +5,7 @@ from penprec.estimators.criterion import PenalisedPrecisionIC
 from penprec.estimators.cross_validated import PenalisedPrecisionCV
 from penprec.estimators.edge_count import PenalisedPrecisionEdges
 from penprec.estimators.graphical_lasso import GraphicalLasso, graphical_lasso
+from penprec.estimators.graphical_lasso_cv import GraphicalLassoCV
 from penprec.estimators.penalised import PenalisedPrecision
 from penprec.estimators.stars import PenalisedPrecisionStARS
 from penprec.exceptions import ExistenceError, SuspiciousFitWarning
@@ -17,6 +18,7 @@ __all__ = [
     "ExistenceError",
     "ExistenceReport",
     "GraphicalLasso",
+    "GraphicalLassoCV",
     "PenalisedPrecision",
     "PenalisedPrecisionCV",
     "PenalisedPrecisionEdges",

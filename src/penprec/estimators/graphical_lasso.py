@@ -83,8 +83,10 @@ class BaseGraphicalLasso(GaussianEstimator):
 
 
 def finite_alpha(alpha: float, moments: Moments) -> float:
-    """Stand in for an infinite alpha, by one that also leaves no edge."""
-    return float(alpha if alpha < math.inf else 2 * moments.variances.max())
+    """Stand in for an infinite alpha, by one that leaves no edge on any subset of the rows."""
+    if alpha < math.inf:
+        return float(alpha)
+    return float(2 * (moments.n_samples or 1) * moments.variances.max())
 
 
 class GraphicalLasso(BaseGraphicalLasso):
