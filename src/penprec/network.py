@@ -50,7 +50,7 @@ class Network:
     def strengths(self) -> Floats:
         """Each variable's sum of absolute partial correlations."""
         weights = np.tile(np.abs(self.partial_correlations), 2)
-        return np.bincount(self.ends.ravel(), weights, self.size)
+        return np.bincount(self.ends.ravel(), weights, self.size).astype(float)
 
     @property
     def components(self) -> Indices:
@@ -72,6 +72,12 @@ class Network:
         """Return the network with the edges that a mask or a slice selects."""
         weights = self.partial_correlations[kept], self.precisions[kept]
         return type(self)(self.size, self.names, self.ends[:, kept], *weights)
+
+    def among(self, variables: Indices) -> Self:
+        """Return the network on an increasing subset of the variables that holds all its edges."""
+        names = tuple(map(str, self.labels[variables]))
+        ends = np.searchsorted(variables, self.ends).astype(np.int32)
+        return replace(self, size=len(variables), names=names, ends=ends)
 
     def locate(self, keys: Any, what: str) -> Indices:
         """Return the positions of one or several variables, each given once by its label."""

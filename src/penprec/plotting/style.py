@@ -1,0 +1,76 @@
+"""What the plots share: colours, axes, legends and the reading of a model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import pyplot
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from sklearn.utils.validation import check_is_fitted
+
+from penprec.linalg import Entries
+from penprec.network import Network
+from penprec.typing import Names
+from penprec.validation import check_covariance, describe_columns
+
+# Okabe and Ito's colours, which stay distinct under each kind of colour blindness.
+POSITIVE, NEGATIVE = "#0072B2", "#D55E00"
+PALETTE = (POSITIVE, NEGATIVE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
+
+#: Keeps a name such as "$x$" from being typeset.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+_LONGEST_LABEL = 28
+
+
+def axes_or_new(ax: Axes | None, size: tuple[float, float]) -> Axes:
+    """Return the user's axes, or those of a new figure of this size in inches."""
+    if ax is None:
+        return pyplot.subplots(figsize=size, layout="compressed")[1]
+    if not isinstance(ax, Axes):
+        raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}.")
+    return ax
+
+
+def size_in_points(ax: Axes) -> tuple[float, float]:
+    """Return the width and the height of the axes."""
+    return ax.bbox.width * 72 / ax.figure.dpi, ax.bbox.height * 72 / ax.figure.dpi
+
+
+def shortened(label: Any) -> str:
+    """Cut the middle from a long name, since names tend to differ at either end."""
+    text, half = str(label), _LONGEST_LABEL // 2
+    return text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
+
+
+def add_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str], **options: Any) -> None:
+    """Add a legend of plain text. matplotlib would drop a label that starts with "_"."""
+    options.setdefault("frameon", False)
+    legend = ax.legend(handles, ["-"] * len(labels), fontsize="small", **options)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, **PLAIN)
+
+
+def read_precision(model: Any) -> tuple[Entries, Names]:
+    """Return the precision matrix of a fitted estimator or a solution, or the matrix given."""
+    if hasattr(model, "fit"):
+        check_is_fitted(model)
+        model = model.solution_ if hasattr(model, "solution_") else model.precision_
+    if isinstance(getattr(model, "entries", None), Entries):
+        return model.entries, model.names
+    if np.ndim(model) != 2 or np.shape(model)[0] != np.shape(model)[1]:
+        raise TypeError(
+            "model must be a fitted estimator, a Solution or a square precision matrix, not "
+            f"this {type(model).__name__}."
+        )
+    matrix, names = check_covariance(model, "model")
+    if not matrix.diagonal().all():
+        columns = describe_columns(np.flatnonzero(matrix.diagonal() == 0), names)
+        raise ValueError(f"model has 0 on its diagonal in {columns}. Pass a precision matrix.")
+    return Entries.from_dense(matrix), names
+
+
+def read_network(model: Any, names: Any) -> Network:
+    """Return the graph of anything that `read_precision` takes."""
+    return Network.from_entries(*read_precision(model)).renamed(names)
