@@ -29,8 +29,8 @@ from penprec.typing import Floats, Indices
 # Rayleigh quotient of W along (−β, 1), whose inverse bounds what the column adds to ‖Θ‖.
 SCALE, VARIANCE, SCHUR, MARGIN, FLOOR = range(5)
 # Entries of `progress`. CHANGE and FLOORED describe the last whole sweep.
-SWEEPS, CHANGE, FLOORED, OVERSHOOT, WORK, PERSIST = range(6)
-_COLUMN, _LAST_TOTAL, _TOTAL, _WORST, _WORST_STEP, _FLOORED, PROGRESS_SIZE = range(6, 13)
+SWEEPS, CHANGE, FLOORED, OVERSHOOT, WORK, PERSIST, STALLS = range(7)
+_COLUMN, _LAST_TOTAL, _TOTAL, _WORST, _WORST_STEP, _FLOORED, PROGRESS_SIZE = range(7, 14)
 # Why `ascend` returned.
 REACHED, OUT_OF_SWEEPS, AT_NOISE, SINGULAR, STRAINED, PAUSED, CROWDED = range(7)
 # Rows of the column's scratch space, one entry a member of the working set.
@@ -290,6 +290,7 @@ def _solve_working_set(
     variance: float,
     floor: float,
     accuracy: float,
+    ceiling: float,
     noise: float,
 ) -> tuple[float, int]:
     """Solve the lasso on the working set; return the tolerance met and the passes taken."""
@@ -300,7 +301,8 @@ def _solve_working_set(
         worst, quadratic, slack, length = _measure(scratch, size)
         # An upper estimate of the Schur complement, the scale on which errors in W matter.
         schur = max(variance - quadratic - 2 * slack, floor)
-        tolerance = max(accuracy * schur / (length if abs(slack) > 0.1 * schur else 1), noise)
+        scale = min(schur / (length if abs(slack) > 0.1 * schur else 1), ceiling)
+        tolerance = max(accuracy * scale, noise)
         if not worst > tolerance:
             break
         if _descend(gram, scratch, size, tolerance):
@@ -371,11 +373,13 @@ def _tuned_overshoot(overshoot: float, rate: float) -> float:
 @helper
 def _close_sweep(progress: Floats, vectors: Floats, p: int, adapt: bool) -> None:
     change, floored = min(progress[_WORST], 1e3), progress[_FLOORED]
-    if adapt and progress[SWEEPS] >= 2 and not floored:
+    if adapt and progress[SWEEPS] >= 2:
         rate = progress[_TOTAL] / progress[_LAST_TOTAL]
-        progress[OVERSHOOT] = _tuned_overshoot(progress[OVERSHOOT], rate)
+        if not floored:
+            progress[OVERSHOOT] = _tuned_overshoot(progress[OVERSHOOT], rate)
+        progress[STALLS] += rate > 0.97
     # Floors that bind are lowered only once the sweeps have nearly caught up with them.
-    if not floored or change < 0.2:
+    if not floored or change < 0.2 or progress[SWEEPS] % 10 == 9:
         for j in range(p):
             vectors[FLOOR, j] = min(vectors[FLOOR, j], 0.3 * vectors[MARGIN, j])
     progress[SWEEPS] += 1
@@ -428,11 +432,16 @@ def ascend(
     while progress[SWEEPS] < last_sweep:
         growing = progress[SWEEPS] == 0
         accuracy = 0.01 * (1 if growing else min(1.0, max(progress[CHANGE], goal)))
+        accuracy *= 0.3 ** min(max(progress[STALLS], 0.0), 12.0)
+        # An error that one column can bear must not overwhelm the column with the least margin.
+        ceiling = 1.0
+        for j in range(0 if growing else p):
+            ceiling = min(ceiling, 10 * vectors[MARGIN, j])
         for j in range(int(progress[_COLUMN]), p):
             progress[_COLUMN] = j
             if progress[WORK] > pause_at:
                 return PAUSED
-            limit = j if growing else p
+            limit, wanted_variance = j if growing else p, vectors[VARIANCE, j]
             for at in range(stride // LANES):
                 barred[at] = 0
             barred[j // LANES] = 1 << (j % LANES)
@@ -442,15 +451,9 @@ def ascend(
             while True:
                 _admit(W, S, bounds, scale, j, members, known, size, gram, scratch, barred)
                 tolerance, passes = _solve_working_set(
-                    gram,
-                    gram_starts,
-                    scratch,
-                    size,
-                    vectors[VARIANCE, j],
-                    floor[j],
-                    accuracy,
-                    noise,
-                )
+                    gram, gram_starts, scratch, size, wanted_variance, floor[j],
+                    accuracy, ceiling, noise,
+                )  # fmt: skip
                 count = 0
                 for a in range(size):
                     starts[count], factors[count] = members[a] * stride, beta[a]
@@ -472,10 +475,10 @@ def ascend(
                 known, size = size, size + admitted
 
             quadratic, length, overlap = _column_sums(W, j, column, members, beta, size)
-            variance = max(vectors[VARIANCE, j], quadratic + floor[j] * length)
+            variance = max(wanted_variance, quadratic + floor[j] * length)
             if not (variance - quadratic) / length > least_margin:
                 return SINGULAR
-            if growing and variance > 1.1 * vectors[VARIANCE, j] and not progress[PERSIST]:
+            if growing and variance > 1.1 * wanted_variance and not progress[PERSIST]:
                 return STRAINED
             _store_coefficients(neighbours, coefficients, j, members, beta, size, growing)
             schur = variance - quadratic
@@ -486,7 +489,7 @@ def ascend(
             relaxation = _safe_relaxation(wanted, schur, overlap, variance_step)
             change = max(_write_column(W, j, p, column, limit, relaxation), abs(variance_step))
             W[j, j] += relaxation * variance_step
-            progress[_FLOORED] += variance > vectors[VARIANCE, j]
+            progress[_FLOORED] += variance > wanted_variance
             progress[_TOTAL] += change / schur
             progress[_WORST] = max(progress[_WORST], change / schur)
             progress[_WORST_STEP] = max(progress[_WORST_STEP], change)

@@ -16,15 +16,15 @@ def follow_slopes(
     slopes: Floats,
     units: Floats,
     old_pairs: Indices,
-    boldness: float,
+    damped: bool,
 ) -> float:
-    """Step each edge's weight towards its slope, and return the largest distance before it.
+    """Step each edge's weight towards its slope, and return the largest relative distance before.
 
     `slopes` holds the slopes at each edge's size and at nine tenths of it. An edge whose weight
     feeds back strongly on its size would oscillate, so it takes a shorter step. An edge that
     keeps its direction gains momentum, which carries it off saddles and along slow tails.
     Pairs in `old_pairs` that are no longer edges return to their weight in `at_zero`.
-    An infinite `boldness` sets the weights to the slopes exactly.
+    Unless `damped`, the weights become the slopes exactly.
     """
     p = bounds.shape[1]
     size = len(values) - p
@@ -34,11 +34,11 @@ def follow_slopes(
         i, j, value = pairs[0, p + e], pairs[1, p + e], values[p + e]
         slope, weight = slopes[0, e], bounds[0 if value > 0 else last, i, j]
         distance = slope - weight
-        worst = max(worst, abs(distance) * units[e])
-        if boldness < float("inf") and weight < float("inf"):
+        worst = max(worst, abs(distance) * units[e] * (values[i] * values[j]) ** 0.5)
+        if damped and weight < float("inf"):
             curvature = abs(slopes[1, e] - slope) * units[e] / (0.1 * abs(value))
-            step = distance * min(boldness, 1.0) / (1 + curvature * values[i] * values[j] / 2)
-            if boldness >= 1 and step * velocity[i, j] > 0:
+            step = distance / (1 + curvature * values[i] * values[j] / 2)
+            if step * velocity[i, j] > 0:
                 step += MOMENTUM * velocity[i, j]
             slope = max(weight + step, 0.0)
             slopes[1, e] = slope - weight

@@ -62,7 +62,7 @@ class Ascent:
     def move_to(self, slope: float) -> None:
         """Continue with another slope."""
         self.set_box(slope)
-        self.progress[sweep.CHANGE] = 0.1
+        self.progress[sweep.CHANGE], self.progress[sweep.STALLS] = 0.1, -1
 
     def start_at(self, entries: Entries, inverse: Floats) -> None:
         """Continue from a precision matrix and any definite matrix near its inverse."""
@@ -102,6 +102,7 @@ class Ascent:
         np.multiply(self.S[: self.size, : self.size], 1 - shrinkage, out=W)
         np.fill_diagonal(W, 1)
         self.neighbours[:, -1] = 0
+        self.vectors[sweep.MARGIN] = shrinkage
         self.vectors[sweep.FLOOR] = min(FIRST_FLOOR, 0.1 * shrinkage)
         self.progress[:] = 0
         self.progress[sweep.SWEEPS] = self.progress[sweep.CHANGE] = 1

@@ -69,14 +69,23 @@ class Problem:
             self.multipliers = positive[None] if same else np.stack([positive, negative])
 
     def _fitted_variances(self, diagonal: DiagonalPenalty) -> Floats:
-        """Return the variances of the fit with no edges: exactly for a linear penalty."""
+        """Return the variances of the fit with no edges: exact for a linear penalty, else rough."""
         variances, squares = self.moments.variances, self.deviations**2
-        fitted = self.moments.scale**2
-        for _ in range(1 if diagonal.is_linear else 2):
-            slopes = diagonal.derivative(squares / fitted) * squares
-            fitted = variances + (slopes if diagonal.is_linear else np.maximum(slopes, 0))
-            fitted = np.where(fitted > 0, fitted, self.moments.scale**2)
-        return fitted
+
+        def wanted(fitted: Floats) -> Floats:
+            return variances + diagonal.derivative(squares / fitted) * squares
+
+        start = self.moments.scale**2
+        fitted = wanted(start)
+        if (fitted > 0).all() and (
+            diagonal.is_linear or abs(wanted(fitted) / fitted - 1).max() < 0.1
+        ):
+            return fitted
+        fitted = start
+        for factor in 10 ** (32 / 2 ** np.arange(12)):  # Bisection on the logarithm.
+            fitted = fitted * np.where(wanted(fitted) > fitted, factor, 1 / factor)
+        # Without a root there is no maximum, and any scale will do.
+        return np.where(abs(np.log10(fitted / start)) < 60, fitted, start)
 
     @property
     def is_convex(self) -> bool:

@@ -14,15 +14,16 @@ from penprec.solvers.outcome import Outcome, Target
 # Sweeps between two looks at the true objective, each of which costs a factorisation.
 REVIEW_EVERY = 100
 # Below this gain between reviews, Newton's method finishes sooner.
-SLOW_GAIN = 1e-5
+SLOW_GAIN = 1e-7
+MAX_FALLS = 4
 
 
 class Reweighting:
     """Keeps the box of an `Ascent` near the tangent of the penalty at its estimate.
 
-    One sweep follows each damped step of the weights. That is not monotone, so the objective is
-    reviewed: after a fall the steps become cautious, and after a second one the best point so
-    far is returned, unconverged.
+    At first one sweep follows each damped step of the weights. That is quick but not monotone,
+    so the objective is reviewed. After a fall each lasso is solved properly, which makes the
+    steps monotone, and the more accurately the more falls there have been.
     """
 
     def __init__(self, ascent: Ascent, entries: Entries, weight: float | None = None) -> None:
@@ -35,67 +36,71 @@ class Reweighting:
         self._velocity = np.zeros((ascent.size, ascent.size), np.float32)
         self._pairs = entries.pairs
         if weight is None:
-            self._step(entries, math.inf)
+            self._step(entries, damped=False)
         elif weight != slope:
             terms = self.block.edge_terms(entries)
             slopes = np.broadcast_to(terms.multipliers * weight, (2, len(terms.sizes))).copy()
-            self._move_weights(entries, slopes, terms.units, math.inf)
+            self._move_weights(entries, slopes, terms.units, damped=False)
 
     def _move_weights(
-        self, entries: Entries, slopes: np.ndarray, units: np.ndarray, boldness: float
+        self, entries: Entries, slopes: np.ndarray, units: np.ndarray, *, damped: bool
     ) -> float:
         old_pairs, self._pairs = self._pairs, entries.pairs
         return follow_slopes(
             self.ascent.bounds, self._velocity, self._at_zero, entries.pairs, entries.values,
-            slopes, units, old_pairs, boldness,
+            slopes, units, old_pairs, damped,
         )  # fmt: skip
 
-    def _step(self, entries: Entries, boldness: float) -> float:
+    def _step(self, entries: Entries, *, damped: bool) -> float:
         """Move the box towards the tangent at `entries`; return how far from it the box was."""
         block, vectors = self.block, self.ascent.vectors[:, : entries.size]
         terms = block.edge_terms(entries)
         slopes = np.array([block.edge_slopes(terms), block.edge_slopes(terms, 0.9)])
-        pace = min(0.7 * boldness, 1.0)
+        pace = 0.7 if damped else 1.0
         distance = 0.0
         if block.partial or block.diagonal is not None:
             variances = block.variances + block.diagonal_slopes(entries, terms, slopes[0])
             shift = variances - vectors[sweep.VARIANCE]
             vectors[sweep.VARIANCE] += pace * shift
-            distance = np.abs(shift).max()
+            distance = np.abs(shift * entries.diagonal).max()
         if block.partial:
             vectors[sweep.SCALE] += pace * (block.scale(entries) - vectors[sweep.SCALE])
         vectors[sweep.FLOOR] = 0.5 * vectors[sweep.MARGIN]
-        return max(distance, self._move_weights(entries, slopes, terms.units, boldness))
+        return max(distance, self._move_weights(entries, slopes, terms.units, damped=damped))
 
     def solve(self, target: Target, max_sweeps: int, best: Entries, best_value: float) -> Outcome:
         """Seek a stationary point that is no worse than `best`, whose objective is given."""
-        ascent, goal, boldness = self.ascent, target.residual, 1.0
-        least_value, status, sweeps = best_value, sweep.REACHED, 0
-        while sweeps < max_sweeps and status != sweep.SINGULAR:
+        ascent, goal, least_value = self.ascent, target.residual, best_value
+        first, status, falls, review_at = ascent.n_sweeps, sweep.REACHED, 0, REVIEW_EVERY
+        while (sweeps := ascent.n_sweeps - first) < max_sweeps and status != sweep.SINGULAR:
             entries = ascent.entries()
-            error = max(self._step(entries, boldness), ascent.progress[sweep.CHANGE])
-            if error < goal or status == sweep.AT_NOISE:
-                self._step(entries, math.inf)
+            # The step on partial correlations is not a majorisation, so it stays damped.
+            distance = self._step(entries, damped=not falls or self.block.partial)
+            error = max(distance, ascent.progress[sweep.CHANGE])
+            if error < goal or (status == sweep.AT_NOISE and distance < 10 * goal):
+                self._step(entries, damped=False)
                 residual, gap = ascent.certify(entries)
-                shortfall = target.shortfall(residual, gap)
-                if shortfall <= 1:
+                if (shortfall := target.shortfall(residual, gap)) <= 1:
                     if self._falls_short(entries, least_value):
                         break
                     return Outcome(entries, residual, gap, sweeps, True)
                 goal = error * 0.8 / min(shortfall, 10)
                 if status == sweep.AT_NOISE and not ascent.use_double_precision():
                     break
-            if sweeps % REVIEW_EVERY == REVIEW_EVERY - 1:
+            if sweeps >= review_at:
+                review_at = sweeps + REVIEW_EVERY
                 value = self.block.objective(entries)
-                gain = value - best_value
-                if gain > 0:
+                if (gain := value - best_value) > 0:
                     best, best_value = entries, value
-                if 0 < gain < SLOW_GAIN or (not gain > 0 and boldness < 1):
+                falls += not gain > 0
+                if 0 < gain < SLOW_GAIN or falls > MAX_FALLS:
                     break
-                boldness = boldness if gain > 0 else 0.4
+                if falls:
+                    ascent.use_double_precision()
             ascent.progress[sweep.CHANGE] = error  # The sweep's inner accuracy follows it.
-            status = ascent.run(0.0, ascent.n_sweeps + 1, adapt=False)
-            sweeps += 1
+            allowed = min(1 + 20 * falls, max_sweeps - sweeps)
+            inner_goal = min(distance, 1) * 0.1**falls
+            status = ascent.run(inner_goal, ascent.n_sweeps + allowed, adapt=falls > 0)
         entries = ascent.entries()
         last = entries if self.block.objective(entries) > best_value else best
         return Outcome(last, math.inf, math.inf, sweeps, False)
