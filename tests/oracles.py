@@ -45,7 +45,8 @@ def objective(S, precision, penalty, diagonal=None, partial=False):
 
 def residual(S, precision, penalty, diagonal=None, partial=False):
     """The largest violation of stationarity, on the correlation scale."""
-    deviations = np.sqrt(np.where(np.diag(S) > 0, np.diag(S), 1 / np.diag(precision)))
+    # Where a diagonal penalty dwarfs a variance, rounding errors scale with the penalty.
+    deviations = np.sqrt(np.maximum(np.diag(S), 1e-4 / np.diag(precision)))
     units = np.outer(deviations, deviations)
     assert np.array_equal(precision, precision.T)
     assert np.linalg.eigvalsh(precision * units)[0] > 0
