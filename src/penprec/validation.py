@@ -89,7 +89,7 @@ def as_real_matrix(table: Any, what: str, names: Names = None) -> Floats:
     if sparse.issparse(table):
         raise TypeError(f"{what} is sparse, but dense data are required: pass {what}.toarray().")
     if np.ma.isMaskedArray(table):
-        table = table.astype(float).filled(np.nan)
+        table = np.ma.filled(table.astype(float), np.nan)
     array = np.asarray(table)
     if array.ndim != 2:
         raise ValueError(

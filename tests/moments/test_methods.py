@@ -123,6 +123,14 @@ def test_an_empty_cell_gets_half_an_observation(sign):
     assert found == pytest.approx(sign * expected, abs=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore::penprec.SuspiciousFitWarning")
+@pytest.mark.parametrize("seed", range(8))
+def test_sparse_tables_ignore_the_order_and_direction_of_items(seed, chain, likert):
+    X, signs = likert(chain(12, 6, 0.9, missing=0.1, seed=seed)[0]), np.resize([1, -1, -1], 6)
+    turned = moments.polychoric((X * signs)[:, ::-1]).matrix[::-1, ::-1] * np.outer(signs, signs)
+    np.testing.assert_allclose(turned, moments.polychoric(X).matrix, atol=1e-6)
+
+
 def test_only_a_perfect_match_correlates_fully(chain, likert):
     item = likert(chain(100, 1)[0][:, 0])
     matrix = moments.polychoric(np.c_[item, item, 6 - item, item > 2]).matrix

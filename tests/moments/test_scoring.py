@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from penprec import ExistenceError, PenalisedPrecision, moments
 from penprec.moments import Projected, estimate, held_out, read_table
-from penprec.penalties import L1
+from penprec.penalties import L1, MCP
 
 
 @pytest.fixture
@@ -105,6 +105,14 @@ def test_an_indefinite_matrix_is_projected_only_on_request(chain):
     model = PenalisedPrecision(L1(0.005), covariance=Projected("pairwise")).fit(X)
     S = moments.project(moments.pairwise(X)).matrix
     assert np.abs(model.covariance_ - S).max() < 0.0052
+
+
+def test_the_projection_is_offered_with_what_else_it_needs(chain):
+    X = chain(30, 15, missing=0.4)[0]
+    with pytest.raises(ExistenceError, match=r'Projected.*diagonal="auto"'):
+        PenalisedPrecision(MCP(0.3), covariance="pairwise").fit(X)
+    model = PenalisedPrecision(MCP(0.3), covariance=Projected("pairwise"), diagonal="auto")
+    assert model.fit(X).solution_.converged
 
 
 def test_ranks_find_a_graph_that_outliers_hide(chain):

@@ -69,7 +69,7 @@ def test_ordinal_columns_are_found_once_for_all_folds():
         (["1", "2.5", "3"], "text.*column 'bad'"),
         (np.array(["2020", "2021", "2023"], "datetime64[ms]"), "column 'bad'"),
         ([1.0, np.inf, 2.0], "infinity in column 'bad'"),
-        ([1.0, None, 2.0], "NaN in column 'bad'.*\"em\".*\"polychoric\""),
+        ([1.0, None, 2.0], 'NaN in column \'bad\'.*"em".*"polychoric"'),
     ],
 )
 def test_a_bad_column_is_named(frame, column, message):

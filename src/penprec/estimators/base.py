@@ -53,7 +53,7 @@ class GaussianEstimator(
 
     def _begin_fit(self, X: Any, sample_weight: Any, n_samples: float | None) -> Moments:
         """Forget the last fit, so that a failure leaves none, and read the data."""
-        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+        for name in [name for name in vars(self) if name[-1] == "_" and name[0] != "_"]:
             delattr(self, name)
         return self._moments(X, sample_weight, n_samples)
 

@@ -8,11 +8,14 @@ from itertools import takewhile
 import numpy as np
 
 from penprec.existence.auto import auto_suffices
+from penprec.existence.geometry import Geometry
 from penprec.existence.obstructions import Collapse, NullRay, Pole
 from penprec.existence.problem import Evidence, Problem, Verdict
 from penprec.existence.procedure import FULL, QUICK, Effort, find_evidence
 from penprec.existence.rates import off_diagonal
+from penprec.moments import project
 from penprec.penalties import L1, LinearDiagonal, Log1pDiagonal, LogDiagonal, Penalty
+from penprec.typing import Floats
 
 #: Diagonal rates are searched in steps of one over this.
 _STEPS = 1000
@@ -157,10 +160,18 @@ def _for_indefinite(problem: Problem) -> Iterator[str]:
         if _exists(problem._replace(diagonal=LinearDiagonal(ridge))):
             yield f"Pass `diagonal=LinearDiagonal({ridge:g})`, which adds a ridge to S."
             break
-    yield (
-        "If S was rounded, pass it in full precision. If it was estimated pair by pair, replace "
-        "it by a semidefinite estimate."
-    )
+    yield from _for_projection(problem, covariance)
+    yield "If S was rounded, pass it in full precision."
+
+
+def _for_projection(problem: Problem, covariance: Floats) -> Iterator[str]:
+    projected = problem._replace(geometry=Geometry(project(covariance)))
+    if (enough := _exists(projected)) or auto_suffices(projected):
+        also = "" if enough else ', and pass diagonal="auto"'
+        yield (
+            "Make S semidefinite with penprec.moments.project(S), or wrap the method that "
+            f"estimates it, as in covariance=penprec.moments.Projected(method){also}."
+        )
 
 
 def _for_weak_slopes(problem: Problem, penalty: Penalty, enough: float) -> Iterator[str]:

@@ -53,6 +53,13 @@ def _advance(h: Floats, k: Floats, start: float, end: float, corners: Floats) ->
 
 
 @helper
+def _clear(cells: Floats, rows: int, columns: int) -> None:
+    for a in range(rows):
+        for b in range(columns):
+            cells[a, b] = 0.0
+
+
+@helper
 def _cell(corners: Floats, a: int, b: int) -> float:
     return (corners[a + 1, b + 1] - corners[a, b + 1]) - (corners[a + 1, b] - corners[a, b])
 
@@ -94,9 +101,7 @@ def _table_slope(
     table: Floats, h: Floats, k: Floats, angle: float, corners: Floats, slopes: Floats
 ) -> tuple[float, float]:
     """Return the log likelihood's derivative, and the sum of squared scores."""
-    for a in range(len(h) + 1):
-        for b in range(len(k) + 1):
-            slopes[a, b] = 0.0
+    _clear(slopes, len(h) + 1, len(k) + 1)
     _add_densities(h, k, angle, 1.0, slopes)
     slope = information = 0.0
     for a in range(len(h)):
@@ -156,24 +161,39 @@ def _has_pair(table: Floats, rows: int, columns: int, rising: bool) -> bool:
 
 
 @helper
-def _correct_empty_cells(table: Floats, rows: int, columns: int) -> None:
+def _gather_moves(table: Floats, rows: int, columns: int, distance: int, change: Floats) -> int:
+    """Add up the moves across pairs of cells this many steps apart, and count them."""
+    count = 0
+    for a in range(rows):
+        for b in range(columns):
+            for c in range(a + 1, min(rows, a + distance)):
+                across = distance - (c - a)
+                for d in (b - across, b + across):
+                    if 0 <= d < columns and table[a, b] > 0 and table[c, d] > 0:
+                        moved = min(1.0, table[a, b], table[c, d]) / 2
+                        change[a, b] -= moved
+                        change[c, d] -= moved
+                        change[a, d] += moved
+                        change[c, b] += moved
+                        count += 1
+    return count
+
+
+@helper
+def _correct_empty_cells(table: Floats, rows: int, columns: int, change: Floats) -> None:
     """Move half an observation across the closest two cells that share no row or column.
 
     The margins stay as they are. For a 2 × 2 table this is the usual continuity correction.
+    Equally close pairs share the half, so that the order of the columns does not matter.
     """
-    best, closest = (0, 0, 0, 0), rows + columns
+    count, distance = 0, 1
+    while not count:
+        distance += 1
+        _clear(change, rows, columns)
+        count = _gather_moves(table, rows, columns, distance, change)
     for a in range(rows):
         for b in range(columns):
-            for c in range(a + 1, rows if table[a, b] > 0 else 0):
-                for d in range(columns):
-                    if d != b and table[c, d] > 0 and c - a + abs(d - b) < closest:
-                        best, closest = (a, b, c, d), c - a + abs(d - b)
-    a, b, c, d = best
-    moved = min(1.0, table[a, b], table[c, d]) / 2
-    table[a, b] -= moved
-    table[c, d] -= moved
-    table[a, d] += moved
-    table[c, b] += moved
+            table[a, b] += change[a, b] / count
 
 
 @helper
@@ -188,7 +208,7 @@ def _polychoric(
         # The likelihood would peak at ±1, which only a perfect match deserves.
         if _is_one_to_one(table, rows, columns):
             return 1.0 if rising else -1.0
-        _correct_empty_cells(table, rows, columns)
+        _correct_empty_cells(table, rows, columns, slopes)
     for a in range(rows + 1):
         left = _normal_cdf(h[a]) if a < rows else 1.0
         for b in range(columns + 1):
@@ -226,9 +246,7 @@ def polychoric_row(
     table = work[0]
     for other in others:
         k, second = thresholds[starts[other] : starts[other + 1]], codes[other]
-        for a in range(len(h)):
-            for b in range(len(k)):
-                table[a, b] = 0.0
+        _clear(table, len(h), len(k))
         for row in range(len(weights)):
             if first[row] >= 0 and second[row] >= 0:
                 table[first[row], second[row]] += weights[row]

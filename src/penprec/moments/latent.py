@@ -25,14 +25,14 @@ _MOST_CATEGORIES = 200
 def normal_score_moments(table: Table, weights: Floats | None, _: bool) -> Moments:
     """Return the correlations of the ranks' normal quantiles."""
     weights = row_weights(table, weights)
-    levels = Levels.count(table.values, weights)
+    levels = Levels.find(table.values, weights)
     return _correlate_scores(table, weights, levels, _rank_margins(levels))
 
 
 def spearman_moments(table: Table, weights: Floats | None, _: bool) -> Moments:
     """Return 2 sin(πρ/6) for Spearman's ρ."""
     weights = row_weights(table, weights)
-    levels = Levels.count(table.values, weights)
+    levels = Levels.find(table.values, weights)
     rho = pairwise_correlation(levels.spread(levels.standardised(levels.midranks)), weights)
     return _from_matrix(2 * np.sin(math.pi / 6 * rho), table, weights, _rank_margins(levels))
 
@@ -40,7 +40,7 @@ def spearman_moments(table: Table, weights: Floats | None, _: bool) -> Moments:
 def kendall_moments(table: Table, weights: Floats | None, _: bool) -> Moments:
     """Return sin(πτ/2) for Kendall's tau-b."""
     weights = row_weights(table, weights)
-    levels = Levels.count(table.values, weights)
+    levels = Levels.find(table.values, weights)
     sizes, shares = levels.sizes, weights / weights.sum()
     tau = np.zeros((table.n_features, table.n_features))
     for column, codes in enumerate(levels.codes):
@@ -53,7 +53,7 @@ def polychoric_moments(table: Table, weights: Floats | None, _: bool) -> Moments
     """Return polychoric, polyserial or Pearson correlations, as each pair of columns requires."""
     assert table.ordinal is not None
     weights = row_weights(table, weights)
-    levels = Levels.count(table.values, weights)
+    levels = Levels.find(table.values, weights)
     ordinal = table.ordinal & (levels.sizes > 1)
     if len(long := np.flatnonzero(ordinal & (levels.sizes > _MOST_CATEGORIES))):
         raise ValueError(
@@ -109,7 +109,8 @@ def _mixed_margins(levels: Levels, thresholds: Floats, ordinal: Mask) -> Margins
     low, high = values[levels.starts[:-1]], values[levels.starts[1:] - 1]
     places = (values - np.repeat(low, sizes)) / np.repeat(high - low + (sizes == 1), sizes)
     density = np.exp(-(thresholds**2) / 2) / math.sqrt(2 * math.pi)
-    means = (density - np.roll(density, -1)) / levels.shares
+    ceilings = np.where(np.isinf(np.roll(thresholds, -1)), np.inf, np.roll(thresholds, -1))
+    means = np.clip((density - np.roll(density, -1)) / levels.shares, thresholds, ceilings)
     reliability = np.where(ordinal, levels.average(means**2), 1.0)
     scores = np.where(
         np.repeat(ordinal, sizes),

@@ -31,7 +31,7 @@ class Levels(NamedTuple):
     below: Floats
 
     @classmethod
-    def count(cls, data: Floats, weights: Floats) -> Self:
+    def find(cls, data: Floats, weights: Floats) -> Self:
         """Find the levels of data in which every column has a value."""
         columns = np.ascontiguousarray(data.T)
         order = np.argsort(columns, axis=1)

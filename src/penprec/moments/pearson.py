@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 
 from penprec.exceptions import SuspiciousFitWarning
+from penprec.kernels.centring import centre
 from penprec.moments.base import Moments
 from penprec.moments.margins import ROUNDING, is_constant
 from penprec.moments.table import Table
@@ -24,23 +25,15 @@ def complete_moments(table: Table, weights: Floats | None, assume_centered: bool
     """Return the covariance of rows without gaps, as a factor."""
     data = table.values
     n_samples = len(data) if weights is None else float(weights.sum())
-    with np.errstate(over="ignore", invalid="ignore"):
-        if assume_centered:
-            factor, location = np.array(data, order="C"), np.zeros(data.shape[1])
-        else:
-            # Measured from the first row, a constant column is exactly zero, with no residue.
-            factor = np.subtract(data, data[0], order="C")
-            shift = (factor.sum(axis=0) if weights is None else weights @ factor) / n_samples
-            factor -= shift
-            location = data[0] + shift
-        factor *= n_samples**-0.5 if weights is None else np.sqrt(weights / n_samples)[:, None]
-        moments = Moments(None, factor, n_samples, location, table.names, 0.0, table.categories)
-        variances = moments.variances
-        plain = variances > (ROUNDING * location) ** 2 + _LEAST_VARIANCE
-    if not (plain.all() and variances.max() < 1 / _LEAST_VARIANCE):
+    shares = row_weights(table, weights) / n_samples
+    factor, work = np.array(data, order="C"), np.zeros((3, data.shape[1]))
+    location, variances = work[0], work[1]
+    if not centre(factor, shares, not assume_centered, ROUNDING, _LEAST_VARIANCE, work):
         constant = _constant_columns(data, assume_centered)
         _check_range(variances, constant, table.names)
         factor[:, constant] = variances[constant] = 0.0
+    moments = Moments(None, factor, n_samples, location, table.names, 0.0, table.categories)
+    vars(moments)["variances"] = variances  # Fills the cache, to save a pass over the data.
     return moments
 
 
@@ -85,7 +78,7 @@ def paired_count(data: Floats, weights: Floats) -> float:
     return float(weights @ (present * (present - 1) / (p * (p - 1)) if p > 1 else present))
 
 
-def pairwise_correlation(standard: Floats, weights: Floats, centre: bool = True) -> Floats:
+def pairwise_correlation(standard: Floats, weights: Floats, recentre: bool = True) -> Floats:
     """Correlate each pair of standardised columns on its shared rows. NaN where undefined."""
     root = np.sqrt(weights / weights.sum())[:, None]
     missing = np.isnan(standard)
@@ -97,7 +90,7 @@ def pairwise_correlation(standard: Floats, weights: Floats, centre: bool = True)
     squares = (scaled**2).T @ ~missing
     spreads = squares
     with np.errstate(divide="ignore", invalid="ignore"):
-        if centre:
+        if recentre:
             sums = scaled.T @ present
             means = sums / (present.T @ present)
             products -= means * sums.T
@@ -130,7 +123,7 @@ def pairwise_moments(table: Table, weights: Floats | None, assume_centered: bool
         return complete_moments(table, weights, assume_centered)
     weights = row_weights(table, weights)
     standard, location, deviations = standard_columns(table, weights, assume_centered)
-    correlation = pairwise_correlation(standard, weights, centre=not assume_centered)
+    correlation = pairwise_correlation(standard, weights, recentre=not assume_centered)
     matrix = finish_correlation(correlation, deviations > 0, table.names)
     matrix *= np.outer(deviations, deviations)
     n_samples = paired_count(standard, weights)
