@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from penprec.estimators.selector import PathSelector
+from penprec.estimators.selector import LASSO, PathSelector
 from penprec.fit.task import MAX_ITER
 from penprec.moments import Moments
-from penprec.penalties import L1
 from penprec.penalties.base import DiagonalPenalty, Penalty
 from penprec.selection import Choice
 from penprec.selection.criteria import minimise_criterion
@@ -74,7 +73,7 @@ class PenalisedPrecisionIC(PathSelector):
 
     def __init__(
         self,
-        penalty: Penalty = L1(),
+        penalty: Penalty = LASSO,
         *,
         alphas: int | Iterable[float] = 100,
         alpha_min_ratio: float | None = None,

@@ -9,11 +9,10 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, indexable
 
 from penprec.estimators.penalised import PenalisedPrecision
-from penprec.estimators.selector import Selector
+from penprec.estimators.selector import LASSO, Selector
 from penprec.fit import Solution
 from penprec.fit.task import MAX_ITER
 from penprec.moments import Moments
-from penprec.penalties import L1
 from penprec.penalties.base import DiagonalPenalty, Penalty
 from penprec.selection.cross_validation import cross_validate, make_folds
 from penprec.selection.ladder import Candidates
@@ -86,7 +85,7 @@ class PenalisedPrecisionCV(Selector):
 
     def __init__(
         self,
-        penalty: Penalty = L1(),
+        penalty: Penalty = LASSO,
         *,
         alphas: int | Iterable[float] = 30,
         alpha_min_ratio: float | None = None,

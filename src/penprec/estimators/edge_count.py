@@ -2,10 +2,9 @@
 
 from typing import Any, Literal
 
-from penprec.estimators.selector import PathSelector
+from penprec.estimators.selector import LASSO, PathSelector
 from penprec.fit.task import MAX_ITER
 from penprec.moments import Moments
-from penprec.penalties import L1
 from penprec.penalties.base import DiagonalPenalty, Penalty
 from penprec.selection import Choice
 from penprec.selection.edge_count import match_edges, read_target
@@ -64,7 +63,7 @@ class PenalisedPrecisionEdges(PathSelector):
 
     def __init__(
         self,
-        penalty: Penalty = L1(),
+        penalty: Penalty = LASSO,
         *,
         n_edges: float | None = None,
         refit_unpenalised: bool = False,

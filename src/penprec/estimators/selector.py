@@ -7,6 +7,8 @@ from penprec.estimators.base import GaussianEstimator
 from penprec.estimators.penalised import PenalisedPrecision
 from penprec.fit.task import Task
 from penprec.moments import Moments, read_table
+from penprec.moments.methods import is_precomputed
+from penprec.penalties import L1
 from penprec.penalties.base import Penalty
 from penprec.selection import Choice
 from penprec.selection.extremes import explain_extremes
@@ -14,6 +16,7 @@ from penprec.selection.refit import refit_on_graph
 from penprec.selection.samples import MakeTask, Rows
 from penprec.validation import check_choice, check_sample_weight
 
+LASSO = L1()
 _TASK_OPTIONS = (
     "diagonal", "penalise", "standardise", "existence", "general_position", "tol", "max_iter"
 )  # fmt: skip
@@ -46,7 +49,7 @@ class Selector(GaussianEstimator):
 
     def _begin_resampling(self, X: Any, sample_weight: Any) -> tuple[Moments, Rows]:
         moments = self._begin_selection(X, sample_weight, None)
-        if isinstance(self.covariance, str) and self.covariance == "precomputed":
+        if is_precomputed(self.covariance):
             raise ValueError(
                 f'{type(self).__name__} resamples rows, which covariance="precomputed" does not '
                 "have. Pass the data, or use PenalisedPrecisionIC with n_samples."

@@ -5,9 +5,8 @@ from typing import Any, Literal, Self
 
 from sklearn.utils import check_random_state
 
-from penprec.estimators.selector import Selector
+from penprec.estimators.selector import LASSO, Selector
 from penprec.fit.task import MAX_ITER
-from penprec.penalties import L1
 from penprec.penalties.base import DiagonalPenalty, Penalty
 from penprec.selection.ladder import Candidates
 from penprec.selection.stability import Subsample, draw_subsamples, select_stable
@@ -81,7 +80,7 @@ class PenalisedPrecisionStARS(Selector):
 
     def __init__(
         self,
-        penalty: Penalty = L1(),
+        penalty: Penalty = LASSO,
         *,
         alphas: int | Iterable[float] = 30,
         alpha_min_ratio: float | None = None,

@@ -74,6 +74,7 @@ def minimise_criterion(
     report_failures([trace], ladder.alpha)
     report_unconverged([trace], ladder)
     alphas, scores, index = ladder.alphas(len(trace)), -np.array(gains), int(np.argmax(gains))
+    ladder.warn_if_last(index)
     results = {**tabulate([trace], alphas), name: scores}
     selection = Selection(alphas, scores, None, name.upper(), False, index, results["n_edges"])
     path = SolutionPath(alphas, tuple(trace.values))

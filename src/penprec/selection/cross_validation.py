@@ -154,14 +154,15 @@ def cross_validate(
     grid = _shape_grid(folds[0].penalty, shapes)
     penalties = [replace(folds[0].penalty, **shape) for shape in grid]
     walkers = [walker_on(moments, folds[0].make_task, penalty) for penalty in penalties]
+    ladders = [Ladder(walker.task, walker.penalty, candidates) for walker in walkers]
     tables = []
-    for penalty, walker in zip(penalties, walkers, strict=True):
-        ladder = Ladder(walker.task, walker.penalty, candidates)
+    for penalty, walker, ladder in zip(penalties, walkers, ladders, strict=True):
         require_estimate(walker, ladder)
         shaped = [replace(fold, penalty=penalty) for fold in folds]
         tables.append(score_folds(shaped, ladder, n_jobs, progress))
     best = int(np.argmax([table["mean_test_score"].max() for table in tables]))
     selection = _select(tables[best], folds, rule)
+    ladders[best].warn_if_last(selection.index)
     penalty = penalties[best].with_alpha(selection.alpha)
     return Choice(selection, penalty, walkers[best].fit(selection.alpha), _joined(tables, grid))
 

@@ -15,7 +15,7 @@ _TO_DENSER = {
 
 
 def explain_extremes(choice: Choice) -> None:
-    """Warn if the chosen graph has no edge, or every edge although the penalty could remove some."""
+    """Warn if the chosen graph has no edge, or every edge although some could be removed."""
     selection, solution = choice.selection, choice.solution
     size = solution.entries.size
     if size == 1 or len(selection.alphas) == 1:
@@ -41,9 +41,9 @@ def _why_empty(selection: Selection) -> str:
             "Leave `alphas` as a count, so that the grid follows the data."
         )
     return (
-        "The criterion preferred it to every candidate with edges: any dependence is too weak to "
-        f"show in this many samples. For a denser graph use {_TO_DENSER.get(selection.label, '')}"
-        "more data, or PenalisedPrecisionEdges."
+        "It was preferred to the candidates with edges: any dependence, once the penalty has "
+        "shrunk it, is too weak to show in this many samples. For a denser graph use "
+        f"{_TO_DENSER.get(selection.label, '')}more data or PenalisedPrecisionEdges."
     )
 
 

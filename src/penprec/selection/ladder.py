@@ -1,12 +1,14 @@
 """The candidates for alpha, and when a walk down them has gone far enough."""
 
 import math
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
 
+from penprec.exceptions import SuspiciousFitWarning
 from penprec.fit.grid import Grid
 from penprec.fit.path import resolve_alphas
 from penprec.fit.task import Task
@@ -15,8 +17,9 @@ from penprec.solvers.strategy import entry_threshold
 from penprec.typing import Floats
 from penprec.validation import check_choice, check_number
 
-# An automatic grid is extended no further than this level.
-LOWEST_LEVEL = 1e-6
+# An automatic grid is extended no further than this level, or than the second if n ≤ p, where
+# the estimate grows without bound as alpha falls.
+LOWEST_LEVELS = 1e-6, 1e-4
 # Without a kink no alpha empties the graph, so the grid starts where next to nothing is left.
 TOP_WITHOUT_KINK = 100.0
 # A step that gains less than this share of the scores' range does not extend the grid.
@@ -69,7 +72,8 @@ class Ladder:
         self._top = 1 + 1e-9 if gives_zeros(penalty) else TOP_WITHOUT_KINK
         floor = candidates.floor or self._grid.default_floor
         self._step = math.log(self._top / floor) / max(self.planned - 1, 1)
-        self.limit = max(self.planned, 1 + int(math.log(self._top / LOWEST_LEVEL) / self._step))
+        lowest = LOWEST_LEVELS[bool((task.moments.n_samples or math.inf) <= self.n_features)]
+        self.limit = max(self.planned, 1 + int(math.log(self._top / lowest) / self._step))
 
     def alpha(self, rung: int) -> float:
         if rung not in self._alphas:
@@ -82,6 +86,17 @@ class Ladder:
     def rungs_in(self, factor: float) -> int:
         """Return how many rungs of an automatic grid divide the level by `factor`."""
         return math.ceil(math.log(factor) / self._step)
+
+    def warn_if_last(self, rung: int) -> None:
+        """Warn if the choice fell on the very end of an automatic grid."""
+        if self.is_automatic and rung == self.limit - 1:
+            warnings.warn(
+                f"The choice fell on alpha={self.alpha(rung):.3g}, below which the grid is not "
+                "extended. Look for repeated rows, and for columns that others determine; or pass "
+                "smaller values as `alphas`.",
+                SuspiciousFitWarning,
+                stacklevel=4,
+            )
 
     def is_exhausted(self, scores: Sequence[float]) -> bool:
         """Whether the planned rungs are scored, with no optimum at the end. Greater is better."""

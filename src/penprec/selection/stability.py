@@ -105,7 +105,7 @@ class PastThreshold:
         if len(trace) >= ladder.planned or not ladder.stops_early:
             return len(trace) >= ladder.planned
         # The threshold is usually crossed before the graph is this dense.
-        return trace.n_edges[-1] >= 2 * self.threshold * ladder.n_pairs
+        return trace.n_edges[-1] >= 1.5 * self.threshold * ladder.n_pairs
 
     def together(self, traces: Sequence[Trace]) -> bool:
         ladder = self.ladder
@@ -138,6 +138,7 @@ def select_stable(
     report_unconverged(traces, ladder)
     alphas, scores = ladder.alphas(len(traces[0])), _instability(traces, ladder.n_pairs)
     index = max(np.count_nonzero(np.maximum.accumulate(scores) <= threshold) - 1, 0)
+    ladder.warn_if_last(int(index))
     results = {**tabulate(traces, alphas), "instability": scores}
     selection = Selection(
         alphas, scores, None, "instability", False, int(index), results["n_edges"], threshold
