@@ -16,6 +16,7 @@ from benchmarks.summary import ours, ratio
 MEASURES = {
     "residual": ("Largest violation of the optimality conditions", ".1e"),
     "objective": ("Objective (higher is better)", ".5f"),
+    "score": ("Cross-validated log likelihood (higher is better)", ".4f"),
     "degree": ("Mean edges of a variable", ".1f"),
     "memory": ("Peak memory beyond the input, in p × p float64 matrices", ".2f"),
 }

@@ -14,19 +14,26 @@ from sklearn.utils import check_scalar
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from penprec.estimators.graphical_lasso import DEFAULT_TOL, EPS, BaseGraphicalLasso, finite_alpha
+from penprec.existence import Verdict
 from penprec.fit.path import Walker, resolve_alphas
 from penprec.fit.task import Task
+from penprec.linalg import cholesky, invert_factor, log_determinant
 from penprec.moments import empirical, read_table
 from penprec.penalties import L1
 from penprec.selection.cross_validation import Fold, log_likelihood, make_folds, score_folds
 from penprec.selection.ladder import Candidates, Ladder
 from penprec.selection.samples import Rows
-from penprec.selection.walk import Measure, Trace, require_estimate
+from penprec.selection.walk import Measure, require_estimate
 from penprec.typing import Floats
 from penprec.validation import check_number
 
 # The first grid spans this ratio, and so does each step below its end.
 SPAN = 0.01
+# A grid is cut short only this far below its best alpha, and only on a graph with this share of
+# the pairs and this many edges. A sparser one may have weak edges to come, and costs little.
+FAR_BELOW, DENSE_SHARE, DENSE_EDGES = 1.5, 0.2, 300
+# A fold's fit is only scored, and at this tolerance its score is good to about 1e-4.
+FOLD_TOL = 1e-3
 
 
 class GraphicalLassoCV(BaseGraphicalLasso):
@@ -38,11 +45,12 @@ class GraphicalLassoCV(BaseGraphicalLasso):
         The candidates, or how many to place in each refinement of the grid.
     n_refinements : int, default=4
         The number of grids, each around the best alpha so far. Unused if candidates are given.
+        A grid ends where the score falls on dense graphs, and its other points refine the choice.
     cv : int, splitter or iterable of (train, test), optional
         The folds. By default, five consecutive blocks of rows.
     tol, enet_tol, max_iter, mode, eps
-        As in `GraphicalLasso`. `enet_tol` and `max_iter` concern the final fit: every fold is
-        solved to `tol`.
+        As in `GraphicalLasso`. `enet_tol` and `max_iter` concern the final fit. Folds are
+        solved to 10 × `tol`, up to 1e-3, but never more tightly than `tol`.
     n_jobs : int, optional
         The number of joblib workers, threads by default. It does not change the result.
     verbose : bool or int, default=False
@@ -114,7 +122,7 @@ class GraphicalLassoCV(BaseGraphicalLasso):
             read_table(X, "empirical"), moments.variances, assume_centered=self.assume_centered
         )
         splits = check_cv(self.cv).split(rows.table.values, y, **params)
-        make_task = partial(Task, tol=self.tol)
+        make_task = partial(Task, tol=max(self.tol, min(10 * self.tol, FOLD_TOL)))
         folds = make_folds(rows, splits, make_task, L1())
         alphas, scores = self._search(make_task(moments), folds)
         alpha = float(alphas[_best(scores)])
@@ -132,16 +140,20 @@ class GraphicalLassoCV(BaseGraphicalLasso):
     def _search(self, task: Task, folds: Sequence[Fold]) -> tuple[Floats, Floats]:
         """Return the decreasing alphas that were tried, and their scores with one row a fold."""
         penalty = task.bind(L1())
+        make_ladder: type[Ladder]
         if isinstance(self.alphas, Integral):
-            grid, rounds = resolve_alphas(task, penalty, self.alphas, SPAN), self.n_refinements
+            grid = resolve_alphas(task, penalty, self.alphas, SPAN)
+            total, make_ladder = len(grid) * self.n_refinements, _ThriftyLadder
         else:
-            grid, rounds = _given_alphas(self.alphas), 1
+            grid = _given_alphas(self.alphas)
+            total, make_ladder = len(grid), Ladder
         centred = [_RecentredFold(**vars(fold)) for fold in folds]
-        alphas, scores = np.empty(0), np.empty((len(folds), 0))
-        for done in range(1, rounds + 1):
+        alphas, scores, size = np.empty(0), np.empty((len(folds), 0)), len(grid)
+        while True:
             candidates = Candidates([finite_alpha(alpha, task.moments) for alpha in grid])
-            ladder = Ladder(task, penalty, candidates)
-            require_estimate(Walker(task, penalty), ladder)
+            ladder = make_ladder(task, penalty, candidates)
+            if not len(alphas):
+                require_estimate(Walker(task, penalty), ladder)
             table = score_folds(centred, ladder, self.n_jobs)
             alphas = np.append(alphas, grid[: len(table["alpha"])])
             scores = np.hstack([scores, [table[_key(fold.number)] for fold in folds]])
@@ -149,10 +161,24 @@ class GraphicalLassoCV(BaseGraphicalLasso):
             alphas, scores = alphas[order], scores[:, order]
             best = alphas[_best(scores)]
             if self.verbose:
-                print(f"[GraphicalLassoCV] Refinement {done} of {rounds}: best alpha {best:.4g}")
-            if done < rounds:
-                grid = _grid_around(best, alphas, len(grid))
-        return alphas, scores
+                print(f"[GraphicalLassoCV] {len(alphas)} of {total} alphas, best {best:.4g}")
+            if len(alphas) == total or make_ladder is Ladder:
+                return alphas, scores
+            grid = _grid_around(best, alphas, size, total - len(alphas))
+
+
+class _ThriftyLadder(Ladder):
+    """A grid that ends once the score falls on dense graphs, where fits cost the most."""
+
+    def is_past_optimum(
+        self, scores: Sequence[float], n_edges: Sequence[float], factor: float
+    ) -> bool:
+        best, last = int(np.argmax(scores)), len(scores) - 1
+        return (
+            self.alpha(best) >= FAR_BELOW * self.alpha(last)
+            and scores[-1] < scores[-2]
+            and n_edges[-1] >= max(DENSE_SHARE * self.n_pairs, DENSE_EDGES)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,22 +208,26 @@ def _best(scores: Floats) -> int:
     return scores.shape[1] - 1 - int(np.argmax(scores.mean(axis=0)[::-1]))
 
 
-def _grid_around(best: float, tried: Floats, count: int) -> Floats:
+def _grid_around(best: float, tried: Floats, size: int, left: int) -> Floats:
     """Return alphas between the neighbours of the best, or below it if it is the smallest."""
     # A grid of odd size tries its centre again, up to rounding. That is no neighbour.
     above, below = tried[tried > best * (1 + 1e-9)], tried[tried < best * (1 - 1e-9)]
     high = above.min() if len(above) and len(below) else best
     low = below.max() if len(below) else SPAN * best
-    return np.geomspace(high, low, count + 2)[1:-1]
+    count = size if left >= size else left + left % 2
+    return np.geomspace(high, low, count + 2)[1:-1][:left]
 
 
 def _unpenalised(fold: Fold) -> float:
     """Return a fold's score at alpha = 0, or −∞ if it has no estimate there."""
-    if len(fold.train) < fold.rows.table.n_features:
+    train = fold.rows.moments(fold.train, None, fold.name)
+    size = train.n_features
+    factor = cholesky(train.matrix) if len(fold.train) >= size else None
+    if factor is None or Task(train).decide(L1(0.0)).verdict is not Verdict.EXISTS:
         return -math.inf
-    (walker, measure), trace = fold.prepare(), Trace(fold.name)
-    trace.step(walker, 0.0, measure)
-    return -math.inf if trace.failure else trace.values[0]
+    log_det = log_determinant(factor)
+    trace = np.vdot(invert_factor(factor), fold.rows.held_out(train, fold.test).matrix)
+    return float(-(log_det + trace + size * math.log(2 * math.pi)) / 2)
 
 
 def _key(number: int) -> str:

@@ -1,0 +1,59 @@
+"""`GraphicalLassoCV` with every default."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.covariance import empirical_covariance, log_likelihood
+from sklearn.model_selection import KFold
+
+from benchmarks.checks import assess_l1
+from benchmarks.environments import CURRENT
+from benchmarks.model import Case, Contender, Inputs, NoResult, Suite
+from benchmarks.problems import Data, case, khan, simulated, stored
+from penprec import solve
+from penprec.penalties import L1
+
+CONTENDERS = [
+    Contender("GraphicalLassoCV", CURRENT, "penprec", "penprec.py", "cv", "ours"),
+    Contender("sklearn", CURRENT, "scikit-learn", "sklearn.py", "cv"),
+]
+
+
+def cv_case(name: str, data: Data, p: int) -> Case:
+    return replace(case(name, name, data, p, 0.0), name=f"{name}-{p}")
+
+
+CASES = [
+    cv_case("chain", simulated("chain", 200), 50),
+    cv_case("factor", simulated("factor", 100, n_factors=5), 50),
+    cv_case("khan", khan, 50),
+    cv_case("hub", simulated("hub", 120), 100),
+    cv_case("stocks", stored("stocks"), 100),
+    cv_case("khan", khan, 100),
+    cv_case("random", simulated("random", 400), 200),
+    cv_case("grid", simulated("grid", 100), 200),
+]
+
+
+def assess(contender: Contender, inputs: Inputs, answer: np.ndarray) -> dict[str, float]:
+    """Score the chosen alpha on the folds that both use, by fits whose residuals are checked."""
+    X, alpha, scores = inputs["X"], float(answer[0]), []
+    for train, test in KFold().split(X):
+        S = empirical_covariance(X[train])
+        precision = solve(S, L1(alpha), tol=1e-6).precision
+        if assess_l1(S, alpha, precision)["residual"] > 1e-5:
+            raise NoResult("failed", f"its alpha of {alpha:.3g} could not be scored")
+        scores.append(log_likelihood(empirical_covariance(X[test]), precision))
+    return {"alpha": alpha, "score": float(np.mean(scores))}
+
+
+SUITE = Suite(
+    "`GraphicalLassoCV()` from penprec and from scikit-learn, on standardised data. The score is "
+    "the mean held-out log likelihood of the chosen alpha on the same five folds, with each fold "
+    "solved afresh to a checked residual. Higher is better.",
+    CASES,
+    CONTENDERS,
+    warm_up=cv_case("chain", simulated("chain", 100), 12),
+    assess=assess,
+    time_limit=60.0,
+)
