@@ -49,6 +49,14 @@ def conditional_covariance(precision: Entries, given: Indices, of: Indices) -> F
     return covariance
 
 
+def denoise(precision: Entries, variables: Indices, measured: Floats, noise: Floats) -> Floats:
+    """Return the means, given rows that measure them with errors of variance `noise`."""
+    if not noise.any():
+        return measured
+    total = conditional_covariance(precision, variables[:0], variables) + np.diag(noise)
+    return measured - np.linalg.solve(total, measured.T).T * noise
+
+
 def _without(precision: Entries, given: Indices) -> tuple[Indices, Entries]:
     """Return the other variables and their submatrix, which is their conditional precision."""
     rest = np.setdiff1d(np.arange(precision.size), given)

@@ -11,7 +11,7 @@ from matplotlib.text import Text
 from scipy.spatial.distance import pdist, squareform
 from sklearn.exceptions import NotFittedError
 
-from penprec import PenalisedPrecision, solve_path
+from penprec import PenalisedPrecision, PenalisedPrecisionIC, solve_path
 from penprec.datasets import make_hub, make_random
 from penprec.penalties import L1, MCP, Log1pDiagonal
 from penprec.plotting import (
@@ -180,6 +180,12 @@ def test_the_selection_curve_marks_the_choice():
     np.testing.assert_array_equal(curve.get_ydata(), [1, 2, np.nan])
     assert (chosen.get_xdata()[0], threshold.get_ydata()[0]) == (0.2, 1.5)
     assert {"Fit", "9", "± 1 standard error"} <= {text.get_text() for text in drawn_texts(ax)}
+
+
+@pytest.mark.parametrize("plot", [plot_path, plot_selection])
+def test_a_selector_is_drawn_with_its_choice(plot, frame):
+    selector = PenalisedPrecisionIC(alphas=10).fit(frame)
+    assert plot(selector).lines[-1].get_xdata()[0] == selector.alpha_
 
 
 def test_penalty_shapes():

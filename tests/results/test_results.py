@@ -127,6 +127,29 @@ def test_unpenalised_conditional_means_are_least_squares(frame):
     assert means.index.equals(cases.index)
 
 
+def test_a_rank_fit_reads_conditions_in_the_data_units(frame):
+    skewed, cases = np.exp(frame / frame.std()), slice(5)
+    means = [
+        PenalisedPrecision(covariance="spearman").fit(X).conditional_mean(X[["a", "f"]][cases])
+        for X in (frame, skewed)
+    ]
+    assert_allclose(*means)
+    assert means[0].abs().max().max() > 0.1
+
+
+def test_an_ordinal_answer_predicts_the_latent_mean_of_those_who_gave_it():
+    latent = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 50_000)
+    answers = pd.cut(latent[:, 0], [-9, -0.5, 1, 9], labels=["never", "sometimes", "often"])
+    table = pd.DataFrame({"other": latent[:, 1], "item": answers})
+    model = PenalisedPrecision(None, covariance="polychoric").fit(table)
+    for answer in answers.categories:
+        expected = pytest.approx(latent[answers == answer, 1].mean(), abs=0.02)
+        assert model.conditional_mean({"item": answer})["other"] == expected
+        assert model.conditional_mean(table[["item"]][answers == answer]).iloc[0, 0] == expected
+    with pytest.raises(ValueError, match="whose categories are"):
+        model.conditional_mean({"item": "always"})
+
+
 @pytest.mark.parametrize(
     ("known", "of", "error", "message"),
     [

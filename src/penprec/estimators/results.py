@@ -8,13 +8,16 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from penprec import gaussian
-from penprec.estimators.summary import Summary, summarise
+from penprec.estimators.conditions import check_given, divide, read_values
+from penprec.estimators.summary import Summary, rounded_repr, summarise
 from penprec.existence import ExistenceReport
 from penprec.extras import import_extra
 from penprec.fit import Solution
+from penprec.moments.frames import Categories, is_frame
+from penprec.moments.margins import Margins
 from penprec.network import Network
 from penprec.typing import Floats, Indices
-from penprec.validation import as_real_matrix, check_choice, check_finite, check_number
+from penprec.validation import check_choice, check_number
 
 
 class FittedResults:
@@ -25,6 +28,8 @@ class FittedResults:
 
     solution_: Solution
     location_: Floats
+    _margins: Margins | None = None
+    _categories: Categories = {}  # noqa: RUF012 (Replaced by a fit, never modified.)
 
     @property
     def _solution(self) -> Solution:
@@ -176,17 +181,26 @@ class FittedResults:
             return {}
         outcome = "yes" if solution.converged else "NO"
         facts = {
-            "Penalty": repr(solution.penalty),
-            "Diagonal": "unpenalised" if solution.diagonal is None else repr(solution.diagonal),
+            "Penalty": rounded_repr(solution.penalty),
+            "Diagonal": "unpenalised"
+            if solution.diagonal is None
+            else rounded_repr(solution.diagonal),
             "Existence": solution.existence.verdict.replace("_", " "),
             "Converged": f"{outcome} (optimality residual {solution.kkt_residual:.1e})",
         }
+        if selection := getattr(self, "selection_", None):
+            count = len(selection.alphas)
+            facts["Chosen by"] = f"{selection.label}, of {count} alpha{'s' * (count > 1)}"
+        if isinstance(covariance := getattr(self, "covariance", None), str):
+            facts["Covariance"] = covariance
         if solution.n_samples is not None:
             facts["Samples"] = f"{solution.n_samples:,.1f}".removesuffix(".0")
         return facts
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
         """Draw rows from the fitted Gaussian.
+
+        With a rank or polychoric `covariance`, these are the latent standard normal variables.
 
         Parameters
         ----------
@@ -208,6 +222,9 @@ class FittedResults:
     def conditional_mean(self, given: Any, of: Any = None) -> Any:
         """Return the expected values of some variables, given the values of others.
 
+        With a rank or polychoric `covariance`, `given` is still in the data's units, but the
+        result is on the latent standard normal scale, like `location_` and `covariance_`.
+
         Parameters
         ----------
         given : dict, Series or DataFrame
@@ -220,14 +237,23 @@ class FittedResults:
         pandas.Series, or pandas.DataFrame if `given` is a data frame
         """
         pandas, network = import_extra("pandas", "conditional_mean()"), self._network
-        keys, values = _read_given(given)
-        known, wanted = _divide(network, keys, of)
-        centred = values - self.location_[known]
+        check_given(given)
+        known, wanted = divide(network, given, of)
+        centred = self._deviations(read_values(given, known, self._categories), known)
         shift = gaussian.conditional_shift(self._solution.entries, known, centred, wanted)
         means, labels = self.location_[wanted] + shift, network.labels[wanted]
-        if hasattr(given, "columns"):
+        if is_frame(given):
             return pandas.DataFrame(means, index=getattr(given, "index", None), columns=labels)
         return pandas.Series(means[0], index=labels)
+
+    def _deviations(self, values: Floats, known: Indices) -> Floats:
+        """Return how far the known variables are from their means, on the model's scale."""
+        if self._margins is None:
+            return values - self.location_[known]
+        rows = np.full((len(values), len(self.location_)), np.nan)
+        rows[:, known] = values
+        scores, noise = self._margins.latent(rows)[:, known], self._margins.noise[known]
+        return gaussian.denoise(self._solution.entries, known, scores, noise)
 
     def conditional_covariance(self, given: Any, of: Any = None) -> Any:
         """Return the covariance of some variables once others are known, whatever their values.
@@ -244,38 +270,7 @@ class FittedResults:
         pandas.DataFrame
         """
         pandas, network = import_extra("pandas", "conditional_covariance()"), self._network
-        keys = given.keys() if hasattr(given, "keys") else getattr(given, "columns", given)
-        known, wanted = _divide(network, keys, of)
+        known, wanted = divide(network, given, of)
         covariance = gaussian.conditional_covariance(self._solution.entries, known, wanted)
         labels = network.labels[wanted]
         return pandas.DataFrame(covariance, index=labels, columns=labels, copy=False)
-
-
-def _read_given(given: Any) -> tuple[tuple[str, ...], Floats]:
-    """Return the names of the known variables, and their values with one case a row."""
-    if hasattr(given, "columns"):
-        keys, table = given.columns, given
-    elif hasattr(given, "items") and not any(np.ndim(value) for _, value in given.items()):
-        keys, table = given.keys(), [[value for _, value in given.items()]]
-    else:
-        raise TypeError(
-            "given must map each known variable to one value, as in {'a': 1.5}, or be a data "
-            "frame with one case a row."
-        )
-    names = tuple(map(str, keys))
-    values = as_real_matrix(table, "given", names)
-    check_finite(values, "given", names, "Leave out the variables that are not known.")
-    return names, values
-
-
-def _divide(network: Network, given: Any, of: Any) -> tuple[Indices, Indices]:
-    """Return the positions of the known variables and of the wanted ones."""
-    known = network.locate(given, "given")
-    rest = np.setdiff1d(np.arange(network.size), known)
-    if not len(rest):
-        raise ValueError("given holds every variable. Leave out those that you want to predict.")
-    wanted = rest if of is None else network.locate(of, "of")
-    if len(both := np.intersect1d(known, wanted)):
-        name = str(network.labels[both[0]])
-        raise ValueError(f"The variable {name!r} is in both given and of. Drop it from one.")
-    return known, wanted

@@ -1,5 +1,7 @@
 """A fitted model in a few lines of text."""
 
+import re
+
 import numpy as np
 
 from penprec.network import Network
@@ -9,6 +11,11 @@ class Summary(str):
     """Text that shows itself without quotes at a prompt."""
 
     __repr__ = str.__str__
+
+
+def rounded_repr(value: object) -> str:
+    """Return the repr, with long decimals cut to four significant figures."""
+    return re.sub(r"\d+\.\d{6,}(e[-+]\d+)?", lambda found: f"{float(found[0]):.4g}", repr(value))
 
 
 def summarise(title: str, facts: dict[str, str], network: Network, top: int) -> Summary:

@@ -21,7 +21,7 @@ _LINE_COLOURS = style.PALETTE[:-1]  # Yellow is too faint for a line.
 
 
 def plot_path(
-    path: SolutionPath,
+    path: Any,
     *,
     ax: Axes | None = None,
     names: Any = None,
@@ -32,8 +32,8 @@ def plot_path(
 
     Parameters
     ----------
-    path : SolutionPath
-        The result of `solve_path`.
+    path : SolutionPath or fitted selector
+        The result of `solve_path`, or a selector that keeps a `path_`, whose choice is marked.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, a new figure.
     names : sequence of str, optional
@@ -47,8 +47,12 @@ def plot_path(
     -------
     matplotlib.axes.Axes
     """
+    chosen, path = getattr(path, "alpha_", None), getattr(path, "path_", path)
     if not isinstance(path, SolutionPath):
-        raise TypeError(f"path must be the result of solve_path, not {type(path).__name__}.")
+        raise TypeError(
+            "path must be the result of solve_path, or a fitted selector with a path_ such as "
+            f"PenalisedPrecisionIC, not this {type(path).__name__}."
+        )
     if not len(path):
         raise ValueError("path is empty. Raise the max_edges of solve_path.")
     check_number("highlight", highlight, integer=True)
@@ -68,6 +72,9 @@ def plot_path(
         for index, curve in enumerate(curves[:highlight])
     ]
     pairs = [" – ".join(map(style.shortened, labels[pair])) for pair in ends[:highlight]]
+    if chosen is not None:
+        lines.append(ax.axvline(chosen, color="black", linewidth=0.8))
+        pairs.append(f"chosen alpha, {chosen:.3g}")
     title = f"{len(curves):,} strongest of\n{total:,} edges" if len(curves) < total else ""
     where = {"loc": "upper left", "bbox_to_anchor": (1, 1), "title_fontsize": "small"}
     style.add_legend(ax, lines, pairs, title=title, **where)

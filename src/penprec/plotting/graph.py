@@ -18,6 +18,7 @@ from penprec.typing import Floats, Indices
 from penprec.validation import as_real_matrix, check_choice, check_finite, check_number
 
 _MOST_NAMED, _HUBS_NAMED = 150, 20
+_ROOM_FOR_A_LABEL = 18  # In points between neighbours.
 _SHAPES = "osDph^v"
 # The colours of the palette on which black text can be read.
 _LIGHT = ("#56B4E9", "#E69F00", "#009E73", "#F0E442", "#CC79A7", "#DDDDDD")
@@ -68,7 +69,7 @@ def plot_network(
     groups : sequence, dict or Series, optional
         Each variable's group, in column order or by name. It sets the node's colour and shape.
     labels : "auto", bool or list of names, default="auto"
-        Which nodes to name. "auto" is all of up to 150 nodes, and otherwise the 20 strongest.
+        Which nodes to name. "auto" is all, or the 20 strongest where over 150 nodes are crowded.
         A label that finds no room is hidden until you enlarge the figure or zoom in.
     positions : dict or array-like of shape (p, 2), optional
         The nodes' coordinates, by name or in column order. By default, strongly joined nodes lie
@@ -109,7 +110,10 @@ def plot_network(
 
     ax = style.axes_or_new(ax, (float(np.clip(4 + 0.6 * len(shown) ** 0.5, 5, 10)),) * 2)
     spacing = _frame(ax, points)
-    diameter = float(np.clip(0.7 * spacing if len(shown) <= _MOST_NAMED else spacing / 2, 2.5, 30))
+    is_crowded = len(shown) > _MOST_NAMED and spacing < _ROOM_FOR_A_LABEL
+    if is_crowded and isinstance(labels, str) and labels == "auto":
+        named = named[:_HUBS_NAMED]
+    diameter = float(np.clip(spacing * (0.5 if is_crowded else 0.7), 2.5, 30))
     diameter = _draw_labels(ax, network, points, named, diameter)
     key = _draw_edges(ax, network, points, float(np.clip(spacing / 6, 1.2, 5)))
     key += _draw_nodes(ax, points, members, diameter)
@@ -151,7 +155,7 @@ def _choose_labels(whole: Network, shown: Indices, network: Network, labels: Any
     if isinstance(labels, bool | np.bool_ | None):
         return by_strength if labels else by_strength[:0]
     if isinstance(labels, str) and labels == "auto":
-        return by_strength if network.size <= _MOST_NAMED else by_strength[:_HUBS_NAMED]
+        return by_strength
     wanted = whole.locate(labels, "labels")
     return np.searchsorted(shown, wanted[np.isin(wanted, shown)])
 
