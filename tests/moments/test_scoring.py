@@ -49,6 +49,16 @@ def test_small_test_folds_prefer_the_truth(method, observe):
     assert loss(truth) < min(loss(np.eye(6)), loss(truth**0.3))
 
 
+def test_weighted_fits_equal_fits_to_repeated_rows(method, observe):
+    X, weights = observe(90, 5)[0], np.arange(90) % 4
+    model = PenalisedPrecision(L1(0.1), covariance=method, tol=1e-9)
+    weighted = model.fit(X, sample_weight=weights).precision_
+    score = model.score(X, sample_weight=weights)
+    repeated = X.repeat(weights, axis=0)
+    np.testing.assert_allclose(model.fit(repeated).precision_, weighted, atol=1e-6)
+    assert model.score(repeated) == pytest.approx(score)
+
+
 def test_held_out_weights_equal_repeated_rows(method, observe):
     table, weights = read_table(observe(60, 4)[0], method), np.arange(20) % 3
     train, rows = estimate(table.take(slice(20, None)), method), np.arange(20)

@@ -71,7 +71,7 @@ class PenalisedPrecision(GaussianEstimator):
 
     def __init__(
         self,
-        penalty: Penalty | None = L1(0.01),
+        penalty: Penalty | None = L1(0.01),  # noqa: B008 (penalties are frozen)
         *,
         diagonal: DiagonalPenalty | Literal["auto"] | None = None,
         penalise: Penalise = "precision",
