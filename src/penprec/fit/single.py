@@ -12,7 +12,7 @@ from penprec.fit.task import MAX_ITER, Task
 from penprec.linalg import Entries
 from penprec.moments import Moments
 from penprec.penalties.base import DiagonalPenalty, Penalty
-from penprec.solvers.strategy import entry_threshold
+from penprec.solvers.threshold import entry_threshold
 from penprec.typing import Penalise
 from penprec.validation import check_covariance
 

@@ -1,12 +1,12 @@
 """The result of a fit."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from penprec.existence import ExistenceReport
+from penprec.lazy import lazy
 from penprec.linalg import Entries
 from penprec.penalties.base import DiagonalPenalty, Penalty
 from penprec.solvers.charges import Charges
@@ -81,29 +81,29 @@ class Solution:
         """The number of non-zero pairs."""
         return len(self.entries.edge_values)
 
-    @cached_property
+    @lazy
     def precision(self) -> Floats:
         """The precision matrix, dense."""
         return self.entries.to_dense()
 
-    @cached_property
+    @lazy
     def sparse_precision(self) -> sparse.csr_array:
         """The precision matrix, sparse."""
         return self.entries.to_sparse()
 
-    @cached_property
+    @lazy
     def covariance(self) -> Floats:
         """The inverse of `precision`."""
         return self.entries.inverse()
 
-    @cached_property
+    @lazy
     def partial_correlation(self) -> Floats:
         """The partial correlations −θ_ij / √(θ_ii θ_jj), with 1 on the diagonal."""
         scaled = self.entries.scaled(self.entries.diagonal**-0.5)
         values = np.concatenate([np.ones(scaled.size), -scaled.edge_values])
         return scaled.with_values(values).to_dense()
 
-    @cached_property
+    @lazy
     def log_determinant(self) -> float:
         """log det Θ."""
         return self.entries.log_determinant()
@@ -118,7 +118,7 @@ class Solution:
         """log det Θ − tr(SΘ) − Pen(Θ), where a zero entry is charged nothing."""
         return self.unpenalised_objective - self._charges.charge(self.entries)
 
-    @cached_property
+    @lazy
     def _whitening(self) -> list[tuple[Indices, Floats]]:
         roots = []
         for variables, part in self.entries.blocks():

@@ -3,13 +3,14 @@
 import math
 import warnings
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
 from penprec.existence import ExistenceReport, Verdict, bind_penalties, decide, exists_by_dual_point
 from penprec.fit.solution import Solution
+from penprec.lazy import lazy
 from penprec.linalg import Entries
 from penprec.moments import Moments
 from penprec.penalties import L1, AdaptiveL1
@@ -64,7 +65,7 @@ class Task:
             entries = entries.scaled(moments.scale)
         return abs(entries.to_dense())
 
-    @cached_property
+    @lazy
     def _penalised_moments(self) -> Moments:
         return self.moments.standardised() if self.standardise else self.moments
 
@@ -82,11 +83,14 @@ class Task:
         self, penalty: Penalty, start: Entries | None = None, warm: WarmLasso | None = None
     ) -> Solution:
         """Fit a bound penalty, or raise `ExistenceError`. It is for the caller to warn."""
-        if self._sweeps_can_prove_existence(penalty):
-            problem = self.problem(penalty, None if self.diagonal == "auto" else self.diagonal)
+        given = None if self.diagonal == "auto" else self.diagonal
+        if self._sweeps_can_prove_existence(penalty, given):
+            problem = self.problem(penalty, given)
             result = self._sweep(problem, min(self.max_iter, HOPEFUL_SWEEPS), start, warm)
             if result.outcome.converged:
-                return self._solution(problem, result, self._proof(problem, result))
+                dual = partial(_inverse, result.outcome.entries, problem.deviations)
+                report = exists_by_dual_point(self._penalised_moments, penalty, given, dual)
+                return self._solution(problem, result, report)
         report = self.decide(penalty)
         problem = self.problem(penalty, report.diagonal)
         # A convex problem has no local solution other than its maximum.
@@ -100,16 +104,12 @@ class Task:
         result = problem.solve(solve_block, self.tol, self.max_iter, start)
         return self._solution(problem, result, report)
 
-    def _sweeps_can_prove_existence(self, penalty: Penalty) -> bool:
+    def _sweeps_can_prove_existence(self, penalty: Penalty, diagonal: Any) -> bool:
         """Whether to solve first: proving a bare S semidefinite can cost more than the lasso."""
-        diagonal = None if self.diagonal == "auto" else self.diagonal
-        if self.moments.semidefinite or not is_lasso(
-            penalty, diagonal, self.penalise != "precision"
-        ):
+        moments, on_partial = self.moments, self.penalise != "precision"
+        if moments.semidefinite or not is_lasso(penalty, diagonal, on_partial):
             return False
-        tails = penalty.tails
-        has_box = tails is not None and not tails.vanishes
-        return has_box and (diagonal is not None or self.moments.all_vary)
+        return penalty.alpha > 0 and moments.all_vary
 
     def _sweep(
         self, problem: Problem, max_iter: int, start: Entries | None, warm: WarmLasso | None
@@ -117,13 +117,6 @@ class Task:
         if warm is None:
             return problem.solve(sweep_lasso, self.tol, max_iter, start)
         return problem.solve(warm, self.tol, max_iter, regroup=warm.regroup)
-
-    def _proof(self, problem: Problem, result: Result) -> ExistenceReport:
-        entries = result.outcome.entries
-        dual = partial(_inverse, entries, problem.deviations)
-        return exists_by_dual_point(
-            self._penalised_moments, problem.penalty, problem.diagonal, dual
-        )
 
     def _solution(self, problem: Problem, result: Result, report: ExistenceReport) -> Solution:
         names, n_samples = self.moments.names, self.moments.n_samples

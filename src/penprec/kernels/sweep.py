@@ -247,6 +247,9 @@ def _admit(
         unit = scale[i] * scale[j]
         scratch[_HIGH, a] = S[j, i] + bounds[0, row, i] * unit
         scratch[_LOW, a] = S[j, i] - bounds[bounds.shape[0] - 1, row, i] * unit
+        if scratch[_HIGH, a] - scratch[_LOW, a] > 1e3:  # A face this far away cannot be reached.
+            face = scratch[_LOW, a] if scratch[_BETA, a] > 0 else scratch[_HIGH, a]
+            scratch[_BETA, a] *= abs(face) < 100
     stride = gram.shape[1]
     for top in range(known & -LANES, size, LANES):
         for a in range(top, min(top + LANES, size)):

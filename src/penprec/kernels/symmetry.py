@@ -20,5 +20,5 @@ def count_mismatches(matrix: Floats) -> int:
                 row = matrix[i, left:]
                 mirror = matrix[left:]
                 for j in range(width):
-                    count += not (row[j] - mirror[j, np.uintp(i)] == 0.0)
+                    count += row[j] - mirror[j, np.uintp(i)] != 0.0  # So is NaN, from ∞ − ∞.
     return count

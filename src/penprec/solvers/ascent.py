@@ -9,11 +9,14 @@ from penprec.kernels.lanes import LANES
 from penprec.linalg import Entries, cholesky
 from penprec.solvers.block import Block
 from penprec.solvers.outcome import Outcome, Target, gap_bound
+from penprec.solvers.polish import polished
 from penprec.typing import Floats
 
 FIRST_CAPACITY = 96
 FIRST_FLOOR = 0.005
 LEAST_MARGIN = {np.dtype(np.float32): 2e-4, np.dtype(np.float64): 1e-14}
+_FIRST_VECTORS = np.full((5, 1), FIRST_FLOOR, np.float32)
+_FIRST_VECTORS[[sweep.SCALE, sweep.VARIANCE]] = 1
 
 
 def _aligned_pair(stride: int, dtype: type) -> Floats:
@@ -39,11 +42,10 @@ class Ascent:
         self.neighbours = np.zeros((size, capacity + 1), np.int32)
         self.coefficients: Floats = np.zeros((size, capacity), np.float32)
         self.progress = np.zeros(sweep.PROGRESS_SIZE)
-        self.vectors: Floats = np.zeros((5, self.stride), np.float32)
-        self.vectors[sweep.SCHUR : sweep.FLOOR + 1] = FIRST_FLOOR
+        self.vectors: Floats = _FIRST_VECTORS.repeat(self.stride, axis=1)
+        if not block.partial:
+            self.vectors[sweep.SCALE, :size] = block.units
         self._load(np.float32)
-        self.vectors[sweep.VARIANCE, :size] = 1
-        self.vectors[sweep.SCALE, :size] = 1 if block.partial else block.units
         self.set_box(slope)
 
     def _load(self, dtype: type) -> None:
@@ -159,26 +161,28 @@ class Ascent:
         pairs, values = collect_entries(self.neighbours, self.coefficients, self.vectors)
         return Entries(self.size, pairs, values)
 
-    def certify(self, entries: Entries) -> tuple[float, float]:
-        """Bound the optimality residual and the duality gap of the lasso as now posed."""
+    def judge(self, entries: Entries, target: Target, status: int) -> tuple[Outcome, bool]:
+        """Certify an estimate after `run` gave this status; say too if sweeps can do better."""
+        outcome = self._certified(entries, target)
+        if outcome.converged or status == sweep.SINGULAR:
+            return outcome, False
+        if status != sweep.AT_NOISE or self.use_double_precision():
+            return outcome, True
+        return self._certified(polished(entries, self.W[: self.size, : self.size]), target), False
+
+    def _certified(self, entries: Entries, target: Target) -> Outcome:
         residual, distance = certify(
             self.W, self.S, self.bounds, self.vectors, entries.pairs, entries.values, self.size
         )
-        return residual, gap_bound(distance)
+        gap = gap_bound(distance)
+        return Outcome(entries, residual, gap, 0, residual <= target.residual and gap <= target.gap)
 
     def solve(self, target: Target, max_sweeps: int) -> Outcome:
         """Sweep until the target is proved to be met, or sweeps can do no more."""
         goal, first = 3 * max(target.residual, 1e-6), self.n_sweeps
         while True:
             status = self.run(goal, first + max_sweeps)
-            entries = self.entries()
-            residual, gap = self.certify(entries)
-            shortfall, sweeps = target.shortfall(residual, gap), self.n_sweeps - first
-            if (
-                shortfall <= 1
-                or sweeps >= max_sweeps
-                or status == sweep.SINGULAR
-                or (status == sweep.AT_NOISE and not self.use_double_precision())
-            ):
-                return Outcome(entries, residual, gap, sweeps, shortfall <= 1)
-            goal = self.progress[sweep.CHANGE] * 0.9 / min(shortfall, 1e3)
+            outcome, can_improve = self.judge(self.entries(), target, status)
+            if not can_improve or self.n_sweeps >= first + max_sweeps:
+                return outcome.after(self.n_sweeps - first)
+            goal = self.progress[sweep.CHANGE] * 0.9 / min(target.shortfall(outcome), 1e3)

@@ -1,11 +1,11 @@
 """One independent block of a problem, on the correlation scale, where units do not matter."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from penprec.kernels.blocks import gather_block
+from penprec.lazy import lazy
 from penprec.linalg import Entries
 from penprec.solvers.charges import Charges
 from penprec.typing import Floats, Indices
@@ -24,13 +24,13 @@ class Block(Charges):
     normaliser: Floats
     variables: Indices
 
-    @cached_property
+    @lazy
     def S(self) -> Floats:
         matrix = np.empty((self.size, self.size))
         gather_block(self.source, self.indices, self.normaliser, matrix)
         return matrix
 
-    @cached_property
+    @lazy
     def variances(self) -> Floats:
         return self.source.diagonal()[self.indices] * self.normaliser**2
 

@@ -14,7 +14,7 @@ NUDGE = 1e-6  # The relative step of finite differences.
 
 
 class EdgeTerms(NamedTuple):
-    """For each edge: its multiplier, the factor on its value, and the size that the penalty sees."""
+    """For each edge: its multiplier, the factor on its value, and the size the penalty sees."""
 
     multipliers: Floats
     units: Floats

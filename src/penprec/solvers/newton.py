@@ -4,7 +4,7 @@ Each step costs a factorisation, so the sweeps go first. Unlike them it never lo
 objective, converges quadratically, and needs no kink at zero.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from penprec.typing import Floats, Mask
 
 ENTERING_SIZE = 1e-12  # Gives a new edge its sign.
 MAX_CG_STEPS = 250
-MAX_FACE_CHANGES = 6
+MAX_FACE_CHANGES = 20
 
 
 def _sandwich(outer: Floats, inner: Entries) -> Floats:
@@ -78,6 +78,9 @@ class _Model:
     def dot(self, first: Floats, second: Floats) -> float:
         return float((self.counts * first) @ second)
 
+    def value(self, step: Floats) -> float:
+        return self.dot(step, self.gradient - self._images(step)[0] / 2)
+
     def maximise(self, start: Floats, free: Mask, accuracy: float) -> Floats:
         """Improve a step in its free entries, by conjugate gradients.
 
@@ -111,19 +114,30 @@ class _Model:
         return convex + self._penalty_hessian(direction), convex
 
 
-def _candidate_steps(point: _Point, model: _Model, kinks: Mask) -> list[Floats]:
-    """Return steps to try in turn: with the entries that change sign held at zero, and plain."""
-    values, accuracy = model.working.values, min(0.1, np.sqrt(point.residual))
-    free = np.ones(len(values), bool)
-    plain = step = model.maximise(np.zeros(len(values)), free, accuracy)
+def _newton_step(model: _Model, kinks: Mask, accuracy: float) -> Floats:
+    """Raise the model face by face, holding each kinked entry that reaches zero there."""
+    values = model.working.values
+    step, free = np.zeros(len(values)), np.ones(len(values), bool)
     for _ in range(MAX_FACE_CHANGES):
-        crossing = kinks & free & ((values + step) * values < 0)
-        if not crossing.any():
-            break
-        free &= ~crossing
-        step = model.maximise(np.where(free, step, -values), free, accuracy)
-    variances = point.covariance.diagonal()[model.working.pairs].prod(axis=0)
-    return [step, *([] if step is plain else [plain]), model.gradient / variances]
+        direction = model.maximise(step, free, accuracy) - step
+        with np.errstate(divide="ignore", invalid="ignore"):
+            reach = np.where(
+                kinks & free & (direction * values < 0), -(values + step) / direction, 2
+            )
+        if reach.min() >= 1:
+            return step + direction
+        to_beat = model.value(step)
+        for length in (1.0, 0.25, 0.05, reach.min() + 1e-9):
+            trial = np.where(reach <= length, -values, step + length * direction)
+            if length <= reach.min() + 1e-9 or model.value(trial) > to_beat:
+                break
+        step, free = trial, free & (reach > length)
+    return step
+
+
+def _candidate_steps(point: _Point, model: _Model, kinks: Mask) -> Iterator[Floats]:
+    yield _newton_step(model, kinks, min(0.1, np.sqrt(point.residual)))
+    yield model.gradient / point.covariance.diagonal()[model.working.pairs].prod(axis=0)
 
 
 def _advance(point: _Point, value: float) -> tuple[Entries, float] | None:

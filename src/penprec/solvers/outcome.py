@@ -16,9 +16,9 @@ class Target(NamedTuple):
     residual: float
     gap: float
 
-    def shortfall(self, residual: float, gap: float) -> float:
+    def shortfall(self, outcome: "Outcome") -> float:
         """Return the factor by which the error has yet to fall."""
-        return max(residual / self.residual, math.sqrt(gap / self.gap))
+        return max(outcome.residual / self.residual, math.sqrt(outcome.gap / self.gap))
 
 
 class Outcome(NamedTuple):
@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
     converged: bool
 
     def after(self, earlier_iterations: int) -> "Outcome":
-        return self._replace(n_iter=self.n_iter + earlier_iterations)
+        return Outcome(*self[:3], self.n_iter + earlier_iterations, self.converged)
 
 
 def gap_bound(distance: float) -> float:

@@ -7,6 +7,7 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 
 from penprec.kernels.blocks import place_entries
 from penprec.linalg import Entries
@@ -16,8 +17,16 @@ from penprec.penalties.base import DiagonalPenalty, Penalty
 from penprec.solvers.block import Block
 from penprec.solvers.charges import Charges, slope_at_zero
 from penprec.solvers.outcome import Outcome, Target
-from penprec.solvers.splitting import PACK_TO, joined_by, split_data, split_matrix, splits_from_data
-from penprec.solvers.strategy import entry_threshold
+from penprec.solvers.splitting import (
+    PACK_TO,
+    joined_by,
+    split_data,
+    split_matrix,
+    splits_from_data,
+    strongest_links,
+)
+from penprec.solvers.strategy import is_lasso
+from penprec.solvers.threshold import alpha_at_threshold, entry_threshold
 from penprec.typing import Floats, Indices
 
 BlockSolver = Callable[[Block, float, Target, int, Entries | None], Outcome]
@@ -25,7 +34,12 @@ BlockSolver = Callable[[Block, float, Target, int, Entries | None], Outcome]
 # Threads pay once the blocks besides the largest hold this many matrix entries.
 ENTRIES_WORTH_THREADS = 1_000_000
 BLOCKS_WORTH_WORKERS = 100
+ALWAYS_FITS = 2000  # Variables, for which it is not worth asking how much memory is free.
 _ALIKE = np.ones((1, 1, 1))
+
+
+def available_memory() -> int:
+    return psutil.virtual_memory().available
 
 
 class Result(NamedTuple):
@@ -47,12 +61,9 @@ class Problem:
 
     def __post_init__(self) -> None:
         moments, penalty = self.moments, self.penalty
-        # A flat charge is the same on partial correlations, and so is no charge at all.
-        self.partial = (
-            self.partial
-            and not penalty.counts_edges
-            and not (penalty.is_linear and slope_at_zero(penalty) == 0)
-        )
+        if self.partial:  # A flat charge is the same on either scale, and so is no charge at all.
+            is_free = penalty.is_linear and slope_at_zero(penalty) == 0
+            self.partial = not (penalty.counts_edges or is_free)
         self.deviations = moments.scale if self.standardise else np.ones(moments.n_features)
         self.normaliser, self.strictness = 1 / moments.scale, 1.0
         if self.diagonal is not None:
@@ -121,11 +132,39 @@ class Problem:
 
     def split(self, weight: float, start: Entries | None = None) -> list[Indices]:
         """Return the independent blocks at an entry threshold."""
+        moments, p = self.moments, self.moments.n_features
+        limit = p if p <= ALWAYS_FITS else math.isqrt(available_memory() // self._bytes_per_entry)
         if self.partial:  # The threshold of a pair depends on the estimate.
-            return [np.arange(self.moments.n_features)]
-        split = split_data if splits_from_data(self.moments) else split_matrix
-        groups = split(self.moments, self.multipliers, weight, self.deviations)
-        return groups if start is None or self.is_convex else joined_by(groups, start)
+            groups = [np.arange(p)]
+        elif splits_from_data(moments):
+            groups = split_data(moments, self.multipliers, weight, self.deviations, limit)
+        else:
+            groups = split_matrix(moments, self.multipliers, weight, self.deviations)
+        if start is not None and not self.is_convex:
+            groups = joined_by(groups, start)
+        if p > limit and (largest := max(map(len, groups))) > limit:
+            raise MemoryError(self._too_large(largest, limit))
+        return groups
+
+    @property
+    def _bytes_per_entry(self) -> int:
+        return 32 if is_lasso(self.penalty, self.diagonal, self.partial) else 48
+
+    def _too_large(self, size: int, limit: int) -> str:
+        gibibytes = self._bytes_per_entry / 2**30
+        message = (
+            f"At least {size} variables are connected and must be solved together, which needs "
+            f"{size**2 * gibibytes:.1f} GiB or more; {limit**2 * gibibytes:.1f} GiB are free, "
+            f"enough for {limit}. "
+        )
+        if not self.partial and self.multipliers.min() > 0:
+            links = np.sort(strongest_links(self.moments, self.multipliers, 1 / self.deviations))
+            # A margin for the slack of the split, and for memory that is taken meanwhile.
+            weight = 1.001 * links[-int(0.95 * limit) - 1]
+            alpha = alpha_at_threshold(self.penalty, weight, self.typical_unit)
+            if alpha is not None:
+                return message + f"Use alpha={1.005 * alpha:.3g} or more, or fewer variables."
+        return message + "Use fewer variables."
 
     def solve(
         self,

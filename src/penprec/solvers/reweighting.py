@@ -71,22 +71,25 @@ class Reweighting:
     def solve(self, target: Target, max_sweeps: int, best: Entries, best_value: float) -> Outcome:
         """Seek a stationary point that is no worse than `best`, whose objective is given."""
         ascent, goal, least_value = self.ascent, target.residual, best_value
+        penalty = self.block.penalty
         first, status, falls, review_at = ascent.n_sweeps, sweep.REACHED, 0, REVIEW_EVERY
+        # Only then is a full step safe: otherwise the tangent does not lie above the penalty.
+        majorises = not self.block.partial and (penalty.is_linear or not penalty.is_convex)
         while (sweeps := ascent.n_sweeps - first) < max_sweeps and status != sweep.SINGULAR:
             entries = ascent.entries()
-            # The step on partial correlations is not a majorisation, so it stays damped.
-            distance = self._step(entries, damped=not falls or self.block.partial)
+            distance = self._step(entries, damped=not (falls and majorises))
             error = max(distance, ascent.progress[sweep.CHANGE])
             if error < goal or (status == sweep.AT_NOISE and distance < 10 * goal):
                 self._step(entries, damped=False)
-                residual, gap = ascent.certify(entries)
-                if (shortfall := target.shortfall(residual, gap)) <= 1:
-                    if self._falls_short(entries, least_value):
-                        break
-                    return Outcome(entries, residual, gap, sweeps, True)
-                goal = error * 0.8 / min(shortfall, 10)
-                if status == sweep.AT_NOISE and not ascent.use_double_precision():
+                outcome, can_improve = ascent.judge(entries, target, status)
+                if outcome.entries is not entries:  # Polished, so the slopes have moved.
+                    self._step(outcome.entries, damped=False)
+                    outcome, _ = ascent.judge(outcome.entries, target, sweep.REACHED)
+                if outcome.converged and self._falls_short(outcome.entries, least_value):
                     break
+                if not can_improve:
+                    return outcome.after(sweeps)
+                goal = error * 0.8 / min(target.shortfall(outcome), 10)
             if sweeps >= review_at:
                 review_at = sweeps + REVIEW_EVERY
                 value = self.block.objective(entries)

@@ -1,5 +1,6 @@
 """Split a problem into the connected components of |s_ij| > weight_ij, which is exact."""
 
+from collections.abc import Iterable
 from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
@@ -14,6 +15,7 @@ from penprec.typing import Floats, Indices
 PACK_TO = 128  # Small components share a block of about this size, and so the cost of the calls.
 LARGEST_MATRIX = 5000  # From data with more variables than this, S is never formed.
 TILE = 2048
+STRIP = 256
 
 
 def splits_from_data(moments: Moments) -> bool:
@@ -43,12 +45,13 @@ def _tile_links(rows: Floats, columns: Floats, top: int, left: int, thresholds: 
 
 
 def split_data(
-    moments: Moments, multipliers: Floats, weight: float, deviations: Floats
+    moments: Moments, multipliers: Floats, weight: float, deviations: Floats, limit: int
 ) -> list[Indices]:
     """Group the variables tile by tile of S, which is never held whole.
 
     Tiles are correlations in float32. Thresholds are lowered by its worst rounding error, which
-    can only join blocks that might have stayed apart.
+    can only join blocks that might have stayed apart. If a first look already finds a group
+    larger than `limit`, the search ends there.
     """
     assert moments.factor is not None
     n, p = moments.factor.shape
@@ -64,12 +67,43 @@ def split_data(
         return widths.astype(np.float32) * np.outer(units[rows], units[others]) - slack
 
     spans = [slice(start, start + TILE) for start in range(0, p, TILE)]
-    tiles = (
-        (columns[a], columns[b], a.start, b.start, thresholds(a, b))
-        for a, b in combinations_with_replacement(spans, 2)
-    )
-    links = run_in_threads(_tile_links, tiles)
-    return packed_groups(component_labels(np.hstack(links), p), PACK_TO)
+
+    def groups(tiles: Iterable[tuple[slice, slice]]) -> list[Indices]:
+        tasks = ((columns[a], columns[b], a.start, b.start, thresholds(a, b)) for a, b in tiles)
+        links = np.hstack(run_in_threads(_tile_links, tasks))
+        return packed_groups(component_labels(links, p), PACK_TO)
+
+    if p > limit:
+        first_look = groups((slice(0, 128), span) for span in spans)
+        if max(map(len, first_look)) > limit:
+            return first_look
+    return groups(combinations_with_replacement(spans, 2))
+
+
+def strongest_links(moments: Moments, multipliers: Floats, scale: Floats) -> Floats:
+    """Return the weight at which each variable loses its last penalised edge.
+
+    That is its largest covariance, times `scale` on both sides, over the pair's multiplier.
+    """
+    strongest = np.zeros(moments.n_features)
+    columns = None
+    if moments.factor is not None and splits_from_data(moments):
+        columns = np.ascontiguousarray((moments.factor * scale).T)
+    for top in range(0, moments.n_features, STRIP):
+        rows = slice(top, top + STRIP)
+        if columns is None:
+            strip = moments.matrix[rows, top:] * scale[rows, None] * scale[top:]
+        else:
+            strip = columns[rows] @ columns[top:].T
+        np.fill_diagonal(strip, 0)
+        if multipliers.size > 1 or multipliers.item() != 1:
+            layers = multipliers[:, rows, top:] if multipliers.shape[1] > 1 else multipliers
+            divisors = np.where(strip > 0, layers[-1], layers[0])
+            strip /= np.where(divisors > 0, divisors, np.inf)
+        np.abs(strip, out=strip)
+        strongest[rows] = np.maximum(strongest[rows], strip.max(axis=1))
+        strongest[top:] = np.maximum(strongest[top:], strip.max(axis=0))
+    return strongest
 
 
 def joined_by(groups: list[Indices], entries: Entries) -> list[Indices]:

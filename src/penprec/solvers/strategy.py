@@ -10,7 +10,7 @@ from penprec.penalties import CappedL1
 from penprec.penalties.base import DiagonalPenalty, Penalty
 from penprec.solvers.ascent import Ascent
 from penprec.solvers.block import Block
-from penprec.solvers.charges import slope_at_zero, value_at_zero
+from penprec.solvers.charges import slope_at_zero
 from penprec.solvers.counting import search_edges
 from penprec.solvers.newton import newton
 from penprec.solvers.outcome import Outcome, Target
@@ -18,28 +18,12 @@ from penprec.solvers.reweighting import Reweighting
 
 MAX_LASSO_SWEEPS = 600
 MAX_START_SWEEPS = 50
-MAX_NEWTON_STEPS = 300
-_TRIAL_SIZES = np.geomspace(1e-5, 1e2, 141)
+MAX_NEWTON_STEPS = 200
 
 
 def is_lasso(penalty: Penalty, diagonal: DiagonalPenalty | None, partial: bool) -> bool:
     """Whether the problem is one weighted graphical lasso."""
     return penalty.is_linear and not partial and (diagonal is None or diagonal.is_linear)
-
-
-def entry_threshold(penalty: Penalty, unit: float) -> float:
-    """Return the lasso weight that admits a lone edge just when this penalty does.
-
-    That is the least slope at which some size x gains more, slope·x − x²/2, than it is charged.
-    It is the slope at zero unless the penalty is sharp. `unit` is the size, as the penalty sees
-    it, of an entry that is 1 on the correlation scale.
-    """
-    if penalty.is_convex:
-        return slope_at_zero(penalty)
-    charges = penalty.value(_TRIAL_SIZES * unit) - value_at_zero(penalty)
-    threshold = max(float(np.min(_TRIAL_SIZES / 2 + charges / _TRIAL_SIZES)), 0.0) / unit
-    slope = math.inf if penalty.counts_edges else slope_at_zero(penalty)
-    return slope if slope < 1.05 * threshold else threshold
 
 
 def _ascent_at(block: Block, weight: float, start: Entries | None) -> Ascent:
@@ -98,7 +82,7 @@ def solve_block(
 ) -> Outcome:
     """Solve a block whose estimate is known to exist. `weight` is the entry threshold."""
     penalty = block.penalty
-    if weight == 0 and penalty.is_linear and not block.multipliers.max() == math.inf:
+    if weight == 0 and penalty.is_linear and block.multipliers.max() < math.inf:
         factor = cholesky(block.S + np.diag(1 - block.variances))
         if factor is not None:
             start = Entries.from_dense(invert_factor(factor))
