@@ -1,15 +1,11 @@
 """Grids of alpha that span the useful range for any penalty."""
 
-import math
-
 import numpy as np
-from scipy.optimize import brentq
 
 from penprec.fit.task import Task
 from penprec.penalties.base import DiagonalPenalty, Penalty
-from penprec.solvers.problem import Problem
-from penprec.solvers.splitting import TILE, splits_from_data
-from penprec.solvers.strategy import entry_threshold
+from penprec.solvers.splitting import strongest_links
+from penprec.solvers.threshold import alpha_at_threshold, entry_threshold
 from penprec.typing import Floats
 
 
@@ -25,8 +21,9 @@ class Grid:
         diagonal = task.diagonal if isinstance(task.diagonal, DiagonalPenalty) else None
         problem = task.problem(penalty.with_alpha(1.0), diagonal)
         self._penalty, self._unit = problem.penalty, problem.typical_unit
-        self._top = _strongest_pair(problem) or 1.0
         moments = task.moments
+        scale = problem.normaliser if problem.partial else 1 / problem.deviations
+        self._top = float(strongest_links(moments, problem.multipliers, scale).max()) or 1.0
         few_samples = moments.n_samples is not None and moments.n_samples <= moments.n_features
         #: The lowest level of the default grid.
         self.default_floor = 0.05 if few_samples else 0.01
@@ -36,26 +33,15 @@ class Grid:
 
     def alpha(self, level: float) -> float:
         """Return the alpha at a level. Without a kink at zero, alpha is the level, scaled."""
-        at_one = self.level(1.0)
-        if at_one == 0:
+        if self.level(1.0) == 0:
             return level * 100 * self._top / self._unit
-        if self._penalty.is_convex:
-            return level / at_one
-
-        def excess(log_alpha: float) -> float:
-            return self.level(math.exp(log_alpha)) - level
-
-        low = high = 0.0
-        while excess(low) > 0 and low > -100:
-            low -= 3
-        while excess(high) < 0 and high < 100:
-            high += 3
-        if excess(low) > 0 or excess(high) < 0:
+        alpha = alpha_at_threshold(self._penalty, level * self._top, self._unit)
+        if alpha is None:
             raise ValueError(
                 f"No alpha makes {type(self._penalty).__name__} span the data's correlations, so "
                 "there is no automatic grid. Pass the values as `alphas`."
             )
-        return math.exp(brentq(excess, low, high, xtol=1e-10))
+        return alpha
 
     def alphas(self, count: int, floor: float | None = None) -> Floats:
         """Return `count` decreasing alphas, at levels spaced geometrically from 1 to `floor`."""
@@ -64,26 +50,3 @@ class Grid:
         if self._penalty.is_convex:
             return levels * self.alpha(1.0)
         return np.array([self.alpha(level) for level in levels])
-
-
-def _strongest_pair(problem: Problem) -> float:
-    """Return the largest covariance over its multiplier, on the scale that the penalty sees."""
-    moments, strongest = problem.moments, 0.0
-    scale = problem.normaliser if problem.partial else 1 / problem.deviations
-    multipliers = problem.multipliers
-    for top in range(0, moments.n_features, TILE // 4):
-        rows = slice(top, top + TILE // 4)
-        if moments.factor is not None and splits_from_data(moments):
-            strip = moments.factor[:, rows].T @ moments.factor[:, top:]
-        else:
-            strip = moments.matrix[rows, top:]
-        strip = strip * scale[rows, None] * scale[top:]
-        np.fill_diagonal(strip, 0)
-        if multipliers.size > 1:
-            layers = multipliers[:, rows, top:] if multipliers.shape[1] > 1 else multipliers
-            divisors = np.where(strip > 0, layers[-1], layers[0])
-            strip = strip / np.where(divisors > 0, divisors, np.inf)
-        elif multipliers.item() > 0:
-            strip /= multipliers.item()
-        strongest = max(strongest, strip.max(), -strip.min())
-    return float(strongest)

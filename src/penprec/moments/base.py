@@ -1,11 +1,11 @@
 """The second moments that a fit works from."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from penprec.lazy import lazy
 from penprec.moments.frames import Categories
 from penprec.moments.margins import Margins
 from penprec.typing import Floats, Names
@@ -57,7 +57,7 @@ class Moments:
         rounding = float(np.finfo(dtype).eps) if dtype.kind == "f" and dtype.itemsize < 8 else 0.0
         return cls(matrix, None, n_samples, None, names, rounding)
 
-    @cached_property
+    @lazy
     def matrix(self) -> Floats:
         """The p × p matrix, formed on first use."""
         if self.factor is not None:
@@ -65,7 +65,7 @@ class Moments:
         assert self.given is not None
         return self.given
 
-    @cached_property
+    @lazy
     def variances(self) -> Floats:
         """The diagonal of the matrix."""
         if self.factor is not None:
@@ -82,12 +82,12 @@ class Moments:
         """Whether the matrix is positive semidefinite by construction."""
         return self.factor is not None
 
-    @cached_property
+    @lazy
     def all_vary(self) -> bool:
         """Whether no column is constant."""
         return np.count_nonzero(self.variances) == len(self.variances)
 
-    @cached_property
+    @lazy
     def scale(self) -> Floats:
         """The standard deviations, with 1 for a constant column."""
         return np.sqrt(self.variances if self.all_vary else self.variances + (self.variances == 0))
