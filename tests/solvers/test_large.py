@@ -1,0 +1,85 @@
+"""The route for many variables, run here on few by lowering its limits."""
+
+import re
+import tracemalloc
+
+import joblib
+import numpy as np
+import oracles
+import pytest
+from distributed import Client, LocalCluster
+
+from penprec import PenalisedPrecision, datasets, moments, solve
+from penprec.penalties import L1, MCP
+from penprec.solvers import problem, splitting
+
+
+@pytest.fixture(autouse=True)
+def low_limits(monkeypatch):
+    monkeypatch.setattr(splitting, "LARGEST_MATRIX", 100)
+    monkeypatch.setattr(splitting, "TILE", 128)
+    monkeypatch.setattr(problem, "ALWAYS_FITS", 100)
+    monkeypatch.setattr(problem, "BLOCKS_WORTH_WORKERS", 2)
+
+
+def modules(n, count, size=30):
+    rng = np.random.default_rng(0)
+    X = np.repeat(rng.standard_normal((n, count)), size, axis=1)
+    X += rng.standard_normal(X.shape)
+    return rng.permutation(X, axis=1) * rng.uniform(0.8, 1.2, count * size)
+
+
+@pytest.mark.parametrize("standardise", [True, False])
+@pytest.mark.parametrize("signs", [{}, {"negative": 0.9, "positive": np.inf}])
+def test_tiles_give_the_answer_of_the_whole_matrix(standardise, signs):
+    X = modules(200, 15)
+    data, penalty = moments.empirical(X), L1(0.4 if standardise else 0.9, **signs)
+    found = solve(data, penalty, standardise=standardise, tol=1e-8)
+    assert "matrix" not in vars(data)
+    expected = solve(oracles.covariance(X), penalty, standardise=standardise, tol=1e-8)
+    assert found.n_edges > 1000
+    np.testing.assert_allclose(found.precision, expected.precision, atol=1e-7)
+
+
+@pytest.mark.parametrize("penalty", [L1(0.45), MCP(0.45)], ids=repr)
+def test_no_square_matrix_is_formed(penalty):
+    X, model = modules(150, 100), PenalisedPrecision(penalty, diagonal="auto", standardise=True)
+    model.fit(X[:, :300])  # Compiles.
+    tracemalloc.start()
+    model.fit(X).score(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.4 * 8 * 3000**2
+
+
+def test_dask_workers_give_the_same_answer():
+    X, model = modules(200, 15), PenalisedPrecision(L1(0.4), standardise=True)
+    expected = model.fit(X).precision_
+    cluster = LocalCluster(n_workers=2, processes=False, dashboard_address=None)
+    with cluster, Client(cluster), joblib.parallel_config(backend="dask"):
+        found = model.fit(X).precision_
+        assert sum(worker.state.executed_count for worker in cluster.workers.values()) > 1
+    np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("read", [moments.empirical, oracles.covariance])
+@pytest.mark.parametrize("family", [L1, MCP])
+def test_a_block_too_large_is_refused_with_an_alpha_that_fits(monkeypatch, family, read):
+    monkeypatch.setattr(problem, "available_memory", lambda: 48 * 200**2)
+    data, options = read(modules(60, 15)), {"standardise": True, "diagonal": "auto"}
+    with pytest.raises(MemoryError, match=r"At least \d+ variables .* GiB") as refusal:
+        solve(data, family(0.1), **options)
+    alpha = float(re.search(r"alpha=([\d.]+)", str(refusal.value))[1])
+    assert solve(data, family(alpha), **options).n_edges > 0
+
+
+@pytest.mark.parametrize(("penalty", "diagonal"), [(L1(0.1), None), (MCP(0.3), "auto")], ids=repr)
+def test_peak_memory_is_within_six_matrices(monkeypatch, penalty, diagonal):
+    monkeypatch.undo()
+    X = datasets.load_khan().X[:, :600]
+    model = PenalisedPrecision(penalty, diagonal=diagonal, standardise=True).fit(X)
+    tracemalloc.start()
+    assert model.fit(X).precision_.shape == model.covariance_.shape
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6 * 8 * 600**2

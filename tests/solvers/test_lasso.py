@@ -1,0 +1,220 @@
+"""Convex fits against independent solvers and the optimality conditions."""
+
+import cvxpy as cp
+import numpy as np
+import oracles
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.covariance import graphical_lasso
+from sklearn.exceptions import ConvergenceWarning
+
+from penprec import ExistenceError, datasets, solve
+from penprec.penalties import L1, MTP2, AdaptiveL1, Bridge, ElasticNet, LinearDiagonal, Ridge
+
+
+def factor_correlation(n, p, seed=0):
+    return oracles.correlation(datasets.make_factor(n, p, n_factors=2, random_state=seed).X)
+
+
+def assert_optimal(S, solution, tol=1e-4):
+    residual = oracles.residual(S, solution.precision, solution.penalty, solution.diagonal)
+    assert solution.converged
+    oracle_rounding = 1e-15 * np.linalg.cond(solution.precision)
+    assert residual <= min(solution.kkt_residual + oracle_rounding, tol)
+    assert solution.kkt_residual <= tol
+    assert 0 <= solution.duality_gap <= tol
+
+
+@pytest.mark.parametrize("alpha", [0.02, 0.1, 0.4])
+def test_agrees_with_scikit_learn(alpha):
+    S = oracles.covariance(datasets.make_random(100, 30, random_state=1).X)
+    expected = graphical_lasso(S, alpha, tol=1e-11, enet_tol=1e-12, max_iter=2000)[1]
+    solution = solve(S, L1(alpha), tol=1e-10)
+    np.testing.assert_allclose(solution.precision, expected, atol=1e-8)
+    np.testing.assert_array_equal(solution.precision != 0, expected != 0)
+
+
+LAG = np.abs(np.subtract.outer(np.arange(8), np.arange(8)))
+OFF = 1.0 * (LAG > 0)
+
+
+def size(theta):
+    return cp.abs(cp.multiply(OFF, theta))
+
+
+CONVEX = {
+    "lasso": (L1(0.1), None, lambda T: (0.1 * cp.sum(size(T)), [])),
+    "diagonal": (
+        L1(0.1),
+        LinearDiagonal(0.2),
+        lambda T: (0.1 * cp.sum(size(T)) + 0.2 * cp.trace(T), []),
+    ),
+    "weights": (
+        L1(0.1, weights=np.where(LAG == 3, np.inf, LAG - 1.0)),
+        None,
+        lambda T: (0.1 * cp.sum(cp.multiply(OFF * (LAG - 1), size(T))), [T[LAG == 3] == 0]),
+    ),
+    "signs": (
+        L1(0.1, positive=3, negative=0.5),
+        None,
+        lambda T: (cp.sum(cp.multiply(OFF, 0.3 * cp.pos(T) + 0.05 * cp.neg(T))), []),
+    ),
+    "mtp2": (MTP2(), None, lambda T: (0, [T[LAG > 0] <= 0])),
+    "ridge": (Ridge(0.2), None, lambda T: (0.1 * cp.sum_squares(cp.multiply(OFF, T)), [])),
+    "elastic net": (
+        ElasticNet(0.2, 0.5),
+        None,
+        lambda T: (0.1 * cp.sum(size(T)) + 0.05 * cp.sum_squares(cp.multiply(OFF, T)), []),
+    ),
+    "bridge": (Bridge(0.1, 1.5), None, lambda T: (0.1 * cp.sum(size(T) ** 1.5), [])),
+}
+
+
+@pytest.mark.parametrize("n", [6, 40])
+@pytest.mark.parametrize("name", CONVEX)
+def test_agrees_with_a_convex_solver(name, n):
+    penalty, diagonal, pose = CONVEX[name]
+    S = oracles.covariance(datasets.make_random(n, 8, random_state=2).X * np.linspace(1, 2, 8))
+    theta = cp.Variable((8, 8), symmetric=True)
+    charge, constraints = pose(theta)
+    objective = cp.Maximize(cp.log_det(theta) - cp.trace(S @ theta) - charge)
+    best = cp.Problem(objective, constraints).solve(cp.CLARABEL)
+    solution = solve(S, penalty, diagonal=diagonal, tol=1e-7)
+    assert_optimal(S, solution, 1e-7)
+    assert solution.objective == pytest.approx(best, abs=1e-5)
+    np.testing.assert_allclose(solution.precision, theta.value, atol=2e-3 * theta.value.max())
+
+
+@pytest.mark.parametrize("tol", [1e-1, 1e-2, 1e-4])
+@pytest.mark.parametrize("penalty", [L1(0.05), ElasticNet(0.1)], ids=repr)
+def test_the_gap_bounds_the_distance_from_the_maximum(penalty, tol):
+    S = factor_correlation(30, 40)
+    best, rough = solve(S, penalty, tol=1e-10), solve(S, penalty, tol=tol)
+    assert rough.objective == pytest.approx(oracles.objective(S, rough.precision, penalty))
+    assert best.objective - rough.objective <= rough.duality_gap + 1e-12
+    assert_optimal(S, rough, tol)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("alpha", [1e-2, 1e-3, 1e-5, 1e-7])
+@pytest.mark.parametrize(("n", "p"), [(2, 20), (5, 50), (20, 60)])
+def test_few_samples_and_a_tiny_alpha(n, p, alpha, seed):
+    S = factor_correlation(n, p, seed)
+    assert_optimal(S, solve(S, L1(alpha)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_triplicated_and_collinear_columns(seed):
+    X = datasets.make_chain(100, 10, random_state=seed).X
+    S = oracles.correlation(np.c_[X, X[:, :3], X[:, :3], X[:, 0] + X[:, 5]])
+    assert_optimal(S, solve(S, L1(0.01)))
+
+
+@pytest.mark.parametrize("p", [1, 2, 15, 16, 17, 64, 65, 129, 256, 300])
+def test_every_size_around_the_vector_width(p):
+    S = oracles.correlation(np.random.default_rng(p).standard_normal((2 * p + 2, p)))
+    solution = solve(S, L1(0.02))
+    assert_optimal(S, solution)
+    np.testing.assert_allclose(solution.covariance @ solution.precision, np.eye(p), atol=1e-12)
+    np.testing.assert_array_equal(solution.sparse_precision.toarray(), solution.precision)
+
+
+def test_shuffled_components_are_solved_apart():
+    order = np.random.default_rng(0).permutation(600)
+    parts = [datasets.make_chain(400, p, random_state=p).X for p in (200, 150, 100, 90, 50, 10)]
+    S = oracles.correlation(np.hstack(parts)[:, order])
+    solution = solve(S, L1(0.28))
+    assert_optimal(S, solution)
+    assert solution.log_determinant == pytest.approx(np.linalg.slogdet(solution.precision)[1])
+    np.testing.assert_allclose(solution.covariance, np.linalg.inv(solution.precision), atol=1e-12)
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.integers(0, 10**6), st.integers(2, 40), st.integers(2, 25), st.floats(-3, 0))
+def test_units_and_order_do_not_matter(seed, n, p, log_alpha):
+    rng = np.random.default_rng(seed)
+    S, penalty = oracles.correlation(rng.standard_normal((n, p))), L1(10**log_alpha * 0.9)
+    units, order = np.outer(*[10 ** rng.uniform(-8, 8, p)] * 2), rng.permutation(p)
+    expected = solve(S, penalty, tol=1e-9).precision[np.ix_(order, order)]
+    found = solve((S * units)[np.ix_(order, order)], penalty, standardise=True, tol=1e-9)
+    found = found.precision * units[np.ix_(order, order)]
+    np.testing.assert_allclose(found, expected, atol=1e-5 * expected.max())
+
+
+def test_no_penalty_gives_the_inverse():
+    S = factor_correlation(100, 12)
+    for penalty in (None, L1(0)):
+        np.testing.assert_allclose(solve(S, penalty).precision, np.linalg.inv(S), atol=1e-9)
+
+
+INDEFINITE = np.array([[1, 0.9, 0.9], [0.9, 1, -0.9], [0.9, -0.9, 1]])
+
+
+@pytest.mark.parametrize("penalty", [L1(0.45), L1(0.4001), Ridge(0.1), ElasticNet(0.1)], ids=repr)
+def test_an_indefinite_matrix_is_fitted_where_the_estimate_exists(penalty):
+    solution = solve(INDEFINITE, penalty)
+    assert_optimal(INDEFINITE, solution)
+    assert solution.existence.verify()
+
+
+@pytest.mark.parametrize("existence", ["require", "local"])
+@pytest.mark.parametrize("alpha", [0.1, 0.3999, 0.4])
+def test_the_sweeps_never_vouch_for_an_unbounded_problem(alpha, existence):
+    if alpha == 0.4 and existence == "local":  # A tie, which is undetermined.
+        with pytest.warns(ConvergenceWarning, match="running away"):
+            assert not solve(INDEFINITE, L1(alpha), existence=existence).converged
+    else:
+        with pytest.raises(ExistenceError):
+            solve(INDEFINITE, L1(alpha), existence=existence)
+
+
+def test_the_adaptive_lasso_is_the_lasso_weighted_by_its_pilot():
+    S = factor_correlation(100, 12)
+    with np.errstate(divide="ignore"):
+        weights = 1 / np.abs(solve(S, L1(0.05), tol=1e-9).precision)
+    found = solve(S, AdaptiveL1(0.01, pilot=L1(0.05)), tol=1e-9).precision
+    assert oracles.residual(S, found, L1(0.01, weights=weights)) < 1e-7
+
+
+def test_a_start_at_the_answer_saves_sweeps():
+    S = factor_correlation(30, 40)
+    cold = solve(S, L1(0.1))
+    for init in (cold, cold.precision, cold.sparse_precision):
+        warm = solve(S, L1(0.1), init=init)
+        assert_optimal(S, warm)
+        assert warm.n_iter < cold.n_iter / 2
+    assert_optimal(S, solve(S, L1(0.1), init=1e3 * np.eye(40)))
+
+
+@pytest.mark.parametrize("max_iter", [1, 2, 3])
+def test_running_out_of_iterations_is_reported(max_iter):
+    S = factor_correlation(30, 40)
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+        solution = solve(S, L1(0.02), max_iter=max_iter)
+    assert not solution.converged
+    assert 1e-4 < oracles.residual(S, solution.precision, L1(0.02)) <= solution.kkt_residual + 1e-9
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"tol": 0}, "tol must lie"),
+        ({"max_iter": 1.5}, "max_iter must be an integer"),
+        ({"existence": "maybe"}, "existence must be one of"),
+        ({"init": np.eye(3)}, "init has 3 variables"),
+        ({"init": [[1, 2], [2, 1]]}, "init is not positive definite"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        solve(np.eye(2), L1(0.1), **options)
+
+
+def test_the_input_is_neither_changed_nor_kept():
+    S = factor_correlation(30, 10)
+    original, expected = S.copy(), solve(S, L1(0.1)).objective
+    solution = solve(S, L1(0.1))
+    np.testing.assert_array_equal(S, original)
+    S[:] = 0
+    assert solution.objective == expected
