@@ -34,4 +34,4 @@ print(model.summary(names=genes))
 if arguments.plot:
     from penprec.plotting import plot_network
 
-    plot_network(model, names=genes).figure.savefig(arguments.plot, dpi=150)
+    plot_network(model, names=genes, max_edges=200).figure.savefig(arguments.plot, dpi=150)

@@ -51,7 +51,7 @@ def plot_network(
     labels: Any = "auto",
     positions: Any = None,
     threshold: float = 0.0,
-    max_edges: int | None = 5000,
+    max_edges: int | None = 2500,
     isolated: bool | None = None,
 ) -> Axes:
     """Draw the graph: positive partial correlations in blue, negative ones in dashed orange.
@@ -76,7 +76,7 @@ def plot_network(
         close together, and the same model always gets the same layout.
     threshold : float, default=0
         Leave out the edges whose absolute partial correlation is below this.
-    max_edges : int or None, default=5000
+    max_edges : int or None, default=2500
         Draw only this many of the strongest edges.
     isolated : bool, optional
         Whether to draw nodes that have no edge in the picture. By default they are drawn for up
@@ -113,9 +113,9 @@ def plot_network(
     is_crowded = len(shown) > _MOST_NAMED and spacing < _ROOM_FOR_A_LABEL
     if is_crowded and isinstance(labels, str) and labels == "auto":
         named = named[:_HUBS_NAMED]
-    diameter = float(np.clip(spacing * (0.5 if is_crowded else 0.7), 2.5, 30))
+    diameter = float(np.clip(spacing * 0.7, 2.5, 30))
     diameter = _draw_labels(ax, network, points, named, diameter)
-    key = _draw_edges(ax, network, points, float(np.clip(spacing / 6, 1.2, 5)))
+    key = _draw_edges(ax, network, points, float(np.clip(spacing / 6, 0.7, 5)))
     key += _draw_nodes(ax, points, members, diameter)
     _add_key(ax, key, _omissions(whole, network))
     return ax
@@ -277,7 +277,16 @@ def _omissions(whole: Network, drawn: Network) -> str:
 
 def _add_key(ax: Axes, key: list[Line2D], note: str) -> None:
     labels = [str(handle.get_label()) for handle in key]
-    column = 50 + 4.6 * max(map(len, labels), default=0)
+    column = 40 + 4.2 * max(map(len, labels), default=0)
     columns = max(1, int(style.size_in_points(ax)[0] // column))
     where = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": columns}
-    style.add_legend(ax, key, labels, title=note, title_fontsize="small", handlelength=3, **where)
+    style.add_legend(
+        ax,
+        key,
+        labels,
+        title=note,
+        title_fontsize="small",
+        handlelength=2.5,
+        columnspacing=1,
+        **where,
+    )

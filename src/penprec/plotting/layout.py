@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import linalg, sparse
 from scipy.cluster import hierarchy
-from scipy.sparse.csgraph import shortest_path
+from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist, squareform
 
@@ -49,15 +49,26 @@ def _components(network: Network) -> Iterator[tuple[Indices, Floats]]:
             f"The graph has a component of {sizes.max():,} variables, but at most "
             f"{LARGEST_COMPONENT:,} can be arranged. Show fewer edges or variables."
         )
-    weights = np.abs(network.partial_correlations)
-    lengths = 1 / (0.15 + weights / weights.max(initial=0))
-    graph = sparse.csr_array((lengths, tuple(network.ends)), shape=(network.size,) * 2)
+    graph = _backbone(network)
     groups = np.split(np.argsort(labels, kind="stable"), np.cumsum(sizes)[:-1])
     for members in sorted(groups, key=len, reverse=True):
         if len(members) <= 2:
             yield members, 1 - np.eye(len(members))
         else:
             yield members, shortest_path(graph[members][:, members], directed=False)
+
+
+def _backbone(network: Network) -> sparse.csr_array:
+    """Return the lengths of the strongest edges, and of enough others to keep components whole.
+
+    Many weak edges would put every pair a few steps apart, and so hide the clusters.
+    """
+    weights, shape = np.abs(network.partial_correlations), (network.size,) * 2
+    lengths = 1 / (0.15 + weights / weights.max(initial=0))
+    forest = minimum_spanning_tree(sparse.csr_array((lengths, tuple(network.ends)), shape=shape))
+    kept = slice(max(100, 2 * np.count_nonzero(network.degrees)))
+    strongest = sparse.csr_array((lengths[kept], tuple(network.ends[:, kept])), shape=shape)
+    return strongest.maximum(forest)
 
 
 def _embed(distances: Floats) -> Floats:
