@@ -12,7 +12,8 @@ from benchmarks.problems import Data, case, khan, simulated, stored
 N_ALPHAS = 30
 PYHUGE = Contender("pyhuge", PYTHON, "pyhuge", "pyhuge.py", "path")
 CONTENDERS = [
-    Contender("solve_path", CURRENT, "penprec", "penprec.py", "path", "ours"),
+    Contender("sparse", CURRENT, "penprec", "penprec.py", "sparse_path", "ours"),
+    Contender("dense", CURRENT, "penprec", "penprec.py", "path", "ours"),
     Contender("glassoFast", R_GLASSOFAST, "glassoFast", "glassofast.R", "path"),
     PYHUGE,
     Contender("glasso", R, "glasso", "glasso.R", "path"),
@@ -61,8 +62,9 @@ def assess(contender: Contender, inputs: Inputs, answer: np.ndarray) -> dict[str
 
 SUITE = Suite(
     "The graphical lasso at 30 values of alpha, spaced geometrically from the largest correlation "
-    "to the one in the case's name. Every contender uses its own warm starts and returns 30 dense "
-    "matrices. penprec runs at `tol=1e-4`, and the peers at their defaults, except that "
+    "to the one in the case's name. Every contender uses its own warm starts. `sparse` and `dense` "
+    "are `solve_path`, read as 30 sparse or dense matrices; the peers return dense ones. "
+    "penprec runs at `tol=1e-4`, and the peers at their defaults, except that "
     "sklearn-tight has `enet_tol=1e-8`. pyhuge's path always penalises the diagonal, which is a "
     "better conditioned problem, and its residual is that of this problem.",
     CASES,
