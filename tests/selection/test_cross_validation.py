@@ -40,6 +40,12 @@ def test_scores_are_those_of_separate_fits(chain, penalty):
     np.testing.assert_allclose(model.selection_.standard_errors, errors, atol=1e-4)
 
 
+def test_a_prior_is_weighed_against_the_whole_sample_in_every_fold(chain):
+    model = PenalisedPrecisionCV(Horseshoe(), alphas=[8, 4], cv=3, tol=1e-7).fit(chain)
+    expected = separate_scores(chain, Horseshoe(n_samples=150), [8, 4], KFold(3).split(chain))
+    np.testing.assert_allclose(split_scores(model), expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("cv", [GroupKFold(3), LeaveOneOut(), ShuffleSplit(1, random_state=0)])
 @pytest.mark.filterwarnings("ignore:The groups parameter")
 def test_any_splitter(chain, cv):
@@ -100,6 +106,7 @@ def test_an_optimum_below_the_grid_extends_it():
     scores = model.selection_.scores
     assert model.alpha_ < 0.3 * model.alphas_[29]
     assert scores.max() > scores[29] + 0.5
+    assert model.solution_.kkt_residual < model.alpha_ / 1000
     assert abs(scores[-1] - scores[-2]) < 1e-3 or scores[-1] < scores.max()
 
 

@@ -41,7 +41,7 @@ def assert_same_results(first, second):
     np.testing.assert_equal(first.precision_, second.precision_)
 
 
-@parametrize_with_checks(SELECTORS)
+@parametrize_with_checks([type(selector)() for selector in SELECTORS])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

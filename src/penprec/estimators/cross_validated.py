@@ -154,7 +154,8 @@ class PenalisedPrecisionCV(Selector):
                     "scoring must be a function of (estimator, X_test), or None for the held-out "
                     f"log-likelihood, not {self.scoring!r}."
                 )
-            scorer = _Scorer(self.scoring, self._estimator(None), *indexable(X, y), rows.weights)
+            data, targets = indexable(X, y)
+            scorer = _Scorer(self.scoring, self._estimator(None), data, targets, rows.weights)
         splits = check_cv(self.cv).split(rows.table.values, y, groups)
         choice = cross_validate(
             moments,

@@ -7,7 +7,6 @@ import numpy as np
 from penprec.fit import Solution, SolutionPath
 from penprec.fit.path import Walker
 from penprec.fit.task import Task
-from penprec.linalg import cholesky, log_determinant
 from penprec.moments import Moments
 from penprec.parallel import with_progress
 from penprec.penalties.base import Penalty
@@ -39,15 +38,13 @@ class Criterion:
         self._n, self._constant = n, p * math.log(2 * math.pi)
         extension = 4 * gamma * math.log(p) if name == "ebic" else 0.0
         self.edge_cost = 2.0 if name == "aic" else math.log(n) + extension
-        factor = cholesky(moments.matrix) if n > p else None
-        #: The value for the inverse of S before any cost, which no fit can go below.
-        self.least = -math.inf if factor is None else self._deviance(-log_determinant(factor) - p)
 
-    def _deviance(self, unpenalised_objective: float) -> float:
+    def deviance(self, unpenalised_objective: float) -> float:
+        """Return −2 log-likelihood, given log det Θ − tr(SΘ)."""
         return self._n * (self._constant - unpenalised_objective)
 
     def __call__(self, solution: Solution) -> float:
-        return self._deviance(solution.unpenalised_objective) + self.edge_cost * solution.n_edges
+        return self.deviance(solution.unpenalised_objective) + self.edge_cost * solution.n_edges
 
 
 def minimise_criterion(
@@ -86,10 +83,12 @@ def _is_done(
 ) -> bool:
     if ladder.is_exhausted(gains):
         return True
-    floor = criterion.least + criterion.edge_cost * EDGES_KEPT * n_edges[-1]
+    # No fit has a lower deviance than the inverse of S.
+    least = criterion.deviance(-ladder.log_determinant - ladder.n_features)
+    floor = least + criterion.edge_cost * EDGES_KEPT * n_edges[-1]
     if ladder.stops_early and floor > -max(gains):
         return True
     # The lasso's criterion can fall again as its shrinkage fades, so a bound is preferred.
-    if is_convex and criterion.least > -math.inf:
+    if is_convex and least > -math.inf:
         return False
     return ladder.is_past_optimum(gains, n_edges, PAST_OPTIMUM)

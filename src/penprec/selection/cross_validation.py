@@ -15,7 +15,7 @@ from penprec.moments import Moments
 from penprec.penalties.base import Penalty
 from penprec.selection.ladder import Candidates, Ladder
 from penprec.selection.record import Choice, Selection
-from penprec.selection.samples import MakeTask, Rows, walker_on
+from penprec.selection.samples import MakeTask, Rows, as_on_whole, walker_on
 from penprec.selection.walk import (
     Measure,
     Trace,
@@ -158,13 +158,14 @@ def cross_validate(
     tables = []
     for penalty, walker, ladder in zip(penalties, walkers, ladders, strict=True):
         require_estimate(walker, ladder)
-        shaped = [replace(fold, penalty=penalty) for fold in folds]
+        shaped = [replace(fold, penalty=as_on_whole(penalty, moments)) for fold in folds]
         tables.append(score_folds(shaped, ladder, n_jobs, progress))
     best = int(np.argmax([table["mean_test_score"].max() for table in tables]))
     selection = _select(tables[best], folds, rule)
     ladders[best].warn_if_last(selection.index)
     penalty = penalties[best].with_alpha(selection.alpha)
-    return Choice(selection, penalty, walkers[best].fit(selection.alpha), _joined(tables, grid))
+    solution = ladders[best].final_fit(walkers[best], selection.index)
+    return Choice(selection, penalty, solution, _joined(tables, grid))
 
 
 def _shape_grid(penalty: Penalty, shapes: Any) -> list[dict[str, Any]]:

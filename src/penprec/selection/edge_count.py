@@ -39,7 +39,8 @@ def match_edges(task: Task, penalty: Penalty, target: int) -> Choice:
     walker = Walker(task, task.bind(penalty))
     require_zeros(walker.penalty, "a target number of edges")
     ladder = Ladder(task, walker.penalty, BRACKETING)
-    trace, tried = Trace("the whole sample"), []
+    trace = Trace("the whole sample")
+    tried: list[float] = []
     too_sparse, too_dense = math.inf, 0.0
     while target not in trace.n_edges and not trace.failure:
         if not too_dense and len(tried) < ladder.limit:

@@ -3,23 +3,26 @@
 import math
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
 
 from penprec.exceptions import SuspiciousFitWarning
+from penprec.fit import Solution
 from penprec.fit.grid import Grid
-from penprec.fit.path import resolve_alphas
+from penprec.fit.path import Walker, resolve_alphas
 from penprec.fit.task import Task
+from penprec.linalg import cholesky, log_determinant
+from penprec.moments import Moments
 from penprec.penalties.base import Penalty
-from penprec.solvers.strategy import entry_threshold
+from penprec.solvers.threshold import entry_threshold
 from penprec.typing import Floats
 from penprec.validation import check_choice, check_number
 
-# An automatic grid is extended no further than this level, or than the second if n ≤ p, where
-# the estimate grows without bound as alpha falls.
-LOWEST_LEVELS = 1e-6, 1e-4
+# An automatic grid is extended no further than this level, or than the second if S is singular,
+# where the estimate grows without bound as alpha falls.
+LOWEST_LEVELS = 1e-6, 1e-3
 # Without a kink no alpha empties the graph, so the grid starts where next to nothing is left.
 TOP_WITHOUT_KINK = 100.0
 # A step that gains less than this share of the scores' range does not extend the grid.
@@ -53,6 +56,8 @@ class Ladder:
         The number of rungs that were asked for.
     limit : int
         The number of rungs with every extension.
+    log_determinant : float
+        That of the whole sample's S, or −∞ unless it is positive definite.
     """
 
     def __init__(self, task: Task, penalty: Penalty, candidates: Candidates) -> None:
@@ -61,6 +66,7 @@ class Ladder:
         self.n_pairs = math.comb(self.n_features, 2)
         self.is_automatic = isinstance(candidates.alphas, Integral)
         self.stops_early = self.is_automatic and candidates.early_stopping
+        self.log_determinant = _log_determinant(task.moments)
         self._alphas: dict[int, float] = {}
         if not isinstance(candidates.alphas, Integral):
             self._alphas.update(enumerate(resolve_alphas(task, penalty, candidates.alphas)))
@@ -72,13 +78,25 @@ class Ladder:
         self._top = 1 + 1e-9 if gives_zeros(penalty) else TOP_WITHOUT_KINK
         floor = candidates.floor or self._grid.default_floor
         self._step = math.log(self._top / floor) / max(self.planned - 1, 1)
-        lowest = LOWEST_LEVELS[bool((task.moments.n_samples or math.inf) <= self.n_features)]
+        lowest = LOWEST_LEVELS[self.log_determinant == -math.inf]
         self.limit = max(self.planned, 1 + int(math.log(self._top / lowest) / self._step))
 
     def alpha(self, rung: int) -> float:
         if rung not in self._alphas:
-            self._alphas[rung] = self._grid.alpha(self._top * math.exp(-rung * self._step))
+            self._alphas[rung] = self._grid.alpha(self._level(rung))
         return float(self._alphas[rung])
+
+    def _level(self, rung: int) -> float:
+        return self._top * math.exp(-rung * self._step)
+
+    def final_fit(self, walker: Walker, rung: int) -> Solution:
+        """Fit the chosen rung. Below the planned grid, tighten `tol` so that alpha dwarfs it."""
+        solution = walker.fit(self.alpha(rung))
+        if rung < self.planned or not solution.converged:
+            return solution
+        task = replace(walker.task, tol=walker.task.tol * self._level(rung))
+        finer = task.fit(solution.penalty, solution.entries)
+        return finer if finer.converged else solution
 
     def alphas(self, count: int) -> Floats:
         return np.array([self.alpha(rung) for rung in range(count)])
@@ -122,6 +140,12 @@ class Ladder:
             and n_edges[-1] >= min(n_edges[best] + self.n_features, self.n_pairs)
             and (np.diff(scores[-1 - FALLS :]) < 0).all()
         )
+
+
+def _log_determinant(moments: Moments) -> float:
+    is_wide = moments.factor is not None and len(moments.factor) < moments.n_features
+    factor = None if is_wide else cholesky(moments.matrix)
+    return -math.inf if factor is None else log_determinant(factor)
 
 
 def gives_zeros(penalty: Penalty) -> bool:

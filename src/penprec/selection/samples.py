@@ -10,6 +10,7 @@ from penprec.fit.path import Walker
 from penprec.fit.task import Task
 from penprec.moments import Moments, Table, estimate, held_out
 from penprec.penalties.base import Penalty
+from penprec.penalties.priors import PriorPenalty
 from penprec.typing import Floats, Indices
 
 #: `Task` with its options filled in.
@@ -67,3 +68,10 @@ def walker_on(moments: Moments, make_task: MakeTask, penalty: Penalty) -> Walker
     """Bind the penalty to these moments alone, so that no pilot fit has seen other rows."""
     task = make_task(moments)
     return Walker(task, task.bind(penalty))
+
+
+def as_on_whole(penalty: Penalty, whole: Moments) -> Penalty:
+    """Weigh a prior against the whole sample, so that an alpha is one penalty in every part."""
+    if isinstance(penalty, PriorPenalty) and penalty.n_samples is None:
+        return replace(penalty, n_samples=whole.n_samples)
+    return penalty

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,7 @@ from penprec.moments import Moments
 from penprec.penalties.base import Penalty
 from penprec.selection.ladder import Candidates, Ladder, require_zeros
 from penprec.selection.record import Choice, Selection
-from penprec.selection.samples import MakeTask, Rows, walker_on
+from penprec.selection.samples import MakeTask, Rows, as_on_whole, walker_on
 from penprec.selection.walk import (
     Measure,
     Trace,
@@ -133,18 +133,21 @@ def select_stable(
     require_zeros(walker.penalty, "StARS")
     ladder = Ladder(walker.task, walker.penalty, candidates)
     require_estimate(walker, ladder)
+    subsamples = [replace(each, penalty=as_on_whole(penalty, moments)) for each in subsamples]
     traces = walk_samples(subsamples, ladder, PastThreshold(ladder, threshold), n_jobs, progress)
     report_failures(traces, ladder.alpha)
     report_unconverged(traces, ladder)
     alphas, scores = ladder.alphas(len(traces[0])), _instability(traces, ladder.n_pairs)
-    index = max(np.count_nonzero(np.maximum.accumulate(scores) <= threshold) - 1, 0)
-    ladder.warn_if_last(int(index))
+    index = max(int(np.sum(np.maximum.accumulate(scores) <= threshold)) - 1, 0)
+    ladder.warn_if_last(index)
     results = {**tabulate(traces, alphas), "instability": scores}
     selection = Selection(
-        alphas, scores, None, "instability", False, int(index), results["n_edges"], threshold
+        alphas, scores, None, "instability", False, index, results["n_edges"], threshold
     )
     codes, shares = _frequencies(traces, selection.index)
     size = moments.n_features
     upper = sparse.csr_array((shares, np.divmod(codes, size)), shape=(size, size))
-    alpha = selection.alpha
-    return Choice(selection, penalty.with_alpha(alpha), walker.fit(alpha), results), upper + upper.T
+    solution = ladder.final_fit(walker, index)
+    return Choice(
+        selection, penalty.with_alpha(selection.alpha), solution, results
+    ), upper + upper.T
