@@ -79,14 +79,14 @@ class CappedL1(VanishingPenalty):
     ----------
     alpha : float, default=0.1
         The slope at 0.
-    cap : float, default=0.2
+    cap : float, default=0.1
         Entries beyond this are not shrunk.
     weights, positive, negative
         See `Penalty`.
     """
 
     alpha: float = 0.1
-    cap: float = 0.2
+    cap: float = 0.1
 
     def __post_init__(self) -> None:
         super().__post_init__()
