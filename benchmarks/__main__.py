@@ -54,6 +54,8 @@ def run(name: str, suite: Suite, options: argparse.Namespace) -> bool:
         for environment in dict.fromkeys(each.environment for each in suite.contenders):
             environment.set_up()
     sources = Sources(options.seed, options.data)
+    if suite.run is not None:
+        return suite.run(suite, sources, options.output)
     with TemporaryDirectory() as scratch, closing(Runner(suite, sources, Path(scratch))) as runner:
         rows = list(runner.rows())
         summary = summarise(suite, rows)

@@ -85,7 +85,8 @@ class Suite:
 
     `assess` returns named measures of one answer. `bands` are the ranges of p to summarise.
     `time_limit` is the most that a peer may take over one call. `times_first_call` reports the
-    compile time of our first contender on `warm_up`.
+    compile time of our first contender on `warm_up`. A suite that is not about time gives
+    its own `run`, which writes a report to a folder and tells whether penprec always answered.
     """
 
     description: str
@@ -96,3 +97,4 @@ class Suite:
     bands: Sequence[tuple[float, float]] = ((1, np.inf),)
     time_limit: float = 30.0
     times_first_call: bool = False
+    run: Callable[["Suite", Sources, Path], bool] | None = None

@@ -1,0 +1,3 @@
+prepare <- function(S, n, ...) {
+  function() unname(EBICglasso(S, n, verbose = FALSE))
+}

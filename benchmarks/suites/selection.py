@@ -1,0 +1,54 @@
+"""The graphical lasso with alpha chosen by the extended BIC."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from benchmarks.checks import degree
+from benchmarks.environments import CURRENT, R
+from benchmarks.model import Case, Contender, Inputs, Sources, Suite
+from benchmarks.problems import Data, case, sachs, simulated, stored
+from penprec import PenalisedPrecisionIC, moments
+
+CONTENDERS = [
+    Contender("PenalisedPrecisionIC", CURRENT, "penprec", "choosing.py", "ebic", "ours"),
+    Contender("qgraph", R, "qgraph", "qgraph.R"),
+]
+
+
+def ebic_case(name: str, data: Data, p: int) -> Case:
+    return replace(case(name, name, data, p, 0.0), name=f"{name}-{p}")
+
+
+def bfi(sources: Sources) -> Inputs:
+    X = stored("bfi")(sources, 25)
+    return {"S": moments.polychoric(X).matrix, "n": len(X)}
+
+
+CASES = [
+    ebic_case("sachs", sachs, 11),
+    Case("bfi-25", "bfi", 25, bfi),
+    ebic_case("chain", simulated("chain", 200), 25),
+    ebic_case("random", simulated("random", 500), 50),
+    ebic_case("hub", simulated("hub", 1000), 100),
+]
+
+
+def assess(contender: Contender, inputs: Inputs, answer: np.ndarray) -> dict[str, float]:
+    """Compare partial correlations with those of a selection whose fits are nearly exact."""
+    exact = PenalisedPrecisionIC(covariance="precomputed", early_stopping=False, tol=1e-8)
+    weights = exact.fit(inputs["S"], n_samples=inputs["n"]).partial_correlation_
+    answer = answer + np.eye(len(answer))
+    return {"degree": degree(answer), "difference": np.abs(answer - weights).max()}
+
+
+SUITE = Suite(
+    "`PenalisedPrecisionIC()` beside qgraph's `EBICglasso`, both with 100 alphas and γ = 0.5, from "
+    "a correlation matrix (polychoric for bfi). The difference is the largest in a partial "
+    "correlation from penprec's at `tol=1e-8` without early stopping. Where the best alpha is the "
+    "last of the grid, penprec extends the grid and qgraph does not.",
+    CASES,
+    CONTENDERS,
+    warm_up=ebic_case("chain", simulated("chain", 200), 10),
+    assess=assess,
+)
