@@ -3,6 +3,16 @@
 import numpy as np
 
 from penprec.kernels.compile import kernel
+from penprec.kernels.lanes import (
+    LANES,
+    gather,
+    load,
+    lowest_bit,
+    maximum,
+    positive_bits,
+    store,
+    where_positive,
+)
 from penprec.typing import Floats, Indices
 
 
@@ -30,17 +40,19 @@ def order_by_component(
             j = order[head]
             head += 1
             row = j if bounds.shape[1] > 1 else 0
-            for left in range(seed, p, 256):
-                entries, unit = S[j, left:], waiting[left:]
-                above, below = bounds[0, row, left:], bounds[-1, row, left:]
-                width, hits = min(256, p - left), 0
-                for i in range(width):
-                    bound = below[i] if entries[i] > 0 else above[i]
-                    hits += abs(entries[i]) > bound * unit[i] * scale[j]
-                for i in range(width if hits else 0):
-                    bound = below[i] if entries[i] > 0 else above[i]
-                    if abs(entries[i]) > bound * unit[i] * scale[j]:
-                        order[reached], unit[i] = left + i, np.nan
+            entries, above, below = S[j], bounds[0, row], bounds[-1, row]
+            for left in range(seed, p, LANES):
+                hits = (1 << min(p - left, LANES)) - 1
+                if left + LANES <= p:
+                    entry, unit = load(entries, left), load(waiting, left) * scale[j]
+                    bound = where_positive(entry, load(below, left), load(above, left))
+                    hits = positive_bits(maximum(entry, entry * -1) - bound * unit)
+                while hits:
+                    i = left + lowest_bit(hits)
+                    hits &= hits - 1
+                    bound_i = below[i] if entries[i] > 0 else above[i]
+                    if abs(entries[i]) > bound_i * waiting[i] * scale[j]:
+                        order[reached], waiting[i] = i, np.nan
                         reached += 1
         if start > block_start and reached - block_start > pack_to:
             ends[blocks] = block_start = start
@@ -52,10 +64,14 @@ def order_by_component(
 @kernel
 def gather_block(source: Floats, indices: Indices, scale: Floats, target: Floats) -> None:
     """Fill the top left of `target` with a principal submatrix, scaled on both sides."""
-    for a in range(len(indices)):
-        row, out, factor = source[indices[a]], target[a], scale[a]
-        for b in range(len(indices)):
-            out[b] = row[np.uintp(indices[b])] * (factor * scale[b])
+    size = len(indices)
+    for a in range(size):
+        start, out = indices[a] * source.shape[1], a * target.shape[1]
+        for left in range(0, size - LANES + 1, LANES):
+            factors = load(scale, left) * scale[a]
+            store(target, out + left, gather(source, start, indices, left) * factors)
+        for b in range(size & -LANES, size):
+            target[a, b] = source[indices[a], indices[b]] * (scale[b] * scale[a])
 
 
 @kernel

@@ -45,7 +45,8 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: An
 def _as_lanes(context: Any, builder: Any, value: Any, source: Any, target: Lanes) -> Any:
     vector = context.get_value_type(target)
     if isinstance(source, Lanes):
-        return value if source == target else builder.fpext(value, vector)
+        convert = builder.fpext if target.dtype == types.float64 else builder.fptrunc
+        return value if source == target else convert(value, vector)
     scalar = context.cast(builder, value, source, target.dtype)
     first = builder.insert_element(ir.Constant(vector, None), scalar, _INT(0))
     return _shuffle(builder, first, first, [0] * LANES)
@@ -128,7 +129,8 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _address(context, builder, array, *values[:2]), align=4)
+        vector = _as_lanes(context, builder, values[2], lanes, Lanes(array.dtype))
+        builder.store(vector, _address(context, builder, array, *values[:2]), align=4)
 
     return types.void(array, types.intp, lanes), generate
 
@@ -181,16 +183,21 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def transpose_tile(_: Any, array: Any, source: Any, target: Any, stride: Any) -> Any:
-    """Copy the 16 × 16 tile at one offset, transposed, to another."""
+def transpose_tile(_: Any, source: Any, corner: Any, target: Any, target_corner: Any) -> Any:
+    """Copy the 16 × 16 tile at an offset of one matrix, transposed, to an offset of another."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def row_address(corner: Any, row: int) -> Any:
-            offset = builder.add(corner, builder.mul(values[3], values[3].type(row)))
-            return _address(context, builder, array, values[0], offset)
+        def row_address(kind: Any, matrix: Any, start: Any, row: int) -> Any:
+            stride = builder.extract_value(
+                context.make_array(kind)(context, builder, matrix).shape, 1
+            )
+            offset = builder.add(start, builder.mul(stride, stride.type(row)))
+            return _address(context, builder, kind, matrix, offset)
 
         half = LANES // 2
-        rows = [builder.load(row_address(values[1], row), align=4) for row in range(LANES)]
+        rows = [
+            builder.load(row_address(source, *values[:2], row), align=4) for row in range(LANES)
+        ]
         weaves = [[start + i // 2 + LANES * (i % 2) for i in range(LANES)] for start in (0, half)]
         for _ in range(4):  # Four perfect shuffles swap the row and column bits.
             rows = [
@@ -199,6 +206,6 @@ def transpose_tile(_: Any, array: Any, source: Any, target: Any, stride: Any) ->
                 for weave in weaves
             ]
         for row, vector in enumerate(rows):
-            builder.store(vector, row_address(values[2], row), align=4)
+            builder.store(vector, row_address(target, *values[2:], row), align=4)
 
-    return types.void(array, types.intp, types.intp, types.intp), generate
+    return types.void(source, types.intp, target, types.intp), generate

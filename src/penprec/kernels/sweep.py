@@ -29,8 +29,8 @@ from penprec.typing import Floats, Indices
 # Rayleigh quotient of W along (−β, 1), whose inverse bounds what the column adds to ‖Θ‖.
 SCALE, VARIANCE, SCHUR, MARGIN, FLOOR = range(5)
 # Entries of `progress`. CHANGE and FLOORED describe the last whole sweep.
-SWEEPS, CHANGE, FLOORED, OVERSHOOT, WORK, PERSIST, STALLS = range(7)
-_COLUMN, _LAST_TOTAL, _TOTAL, _WORST, _WORST_STEP, _FLOORED, PROGRESS_SIZE = range(7, 14)
+SWEEPS, CHANGE, FLOORED, OVERSHOOT, WORK, PERSIST, STALLS, FORECAST = range(8)
+_COLUMN, _LAST_TOTAL, _TOTAL, _WORST, _WORST_STEP, _FLOORED, PROGRESS_SIZE = range(8, 15)
 # Why `ascend` returned.
 REACHED, OUT_OF_SWEEPS, AT_NOISE, SINGULAR, STRAINED, PAUSED, CROWDED = range(7)
 # Rows of the column's scratch space, one entry a member of the working set.
@@ -256,7 +256,7 @@ def _admit(
             for left in range(0 if a >= known else top, top + 1, LANES):
                 store(gram, a * stride + left, gather(W, members[a] * W.shape[1], members, left))
         for left in range(0, top, LANES):
-            transpose_tile(gram, top * stride + left, left * stride + top, stride)
+            transpose_tile(gram, top * stride + left, gram, left * stride + top)
 
 
 @helper
@@ -280,7 +280,7 @@ def _write_column(
     if j == panel + LANES - 1 or j == p - 1:
         for left in range(0, limit, LANES):
             if left != panel:
-                transpose_tile(W, panel * stride + left, left * stride + panel, stride)
+                transpose_tile(W, panel * stride + left, W, left * stride + panel)
     return np.sqrt(largest(change))
 
 
@@ -300,12 +300,13 @@ def _solve_working_set(
     beta, fitted = scratch[_BETA], scratch[_FITTED]
     _combine_rows(gram, starts, beta, size, size, fitted)
     passes, tolerance = 1, 0.0
-    for _ in range(MAX_ROUNDS):
+    for attempt in range(MAX_ROUNDS):
         worst, quadratic, slack, length = _measure(scratch, size)
         # An upper estimate of the Schur complement, the scale on which errors in W matter.
         schur = max(variance - quadratic - 2 * slack, floor)
         scale = min(schur / (length if abs(slack) > 0.1 * schur else 1), ceiling)
-        tolerance = max(accuracy * scale, noise)
+        # Repeated attempts near the rounding error only chase it.
+        tolerance = max(accuracy * scale, noise * (1 + attempt * attempt / 2))
         if not worst > tolerance:
             break
         if _descend(gram, scratch, size, tolerance):
@@ -376,8 +377,10 @@ def _tuned_overshoot(overshoot: float, rate: float) -> float:
 @helper
 def _close_sweep(progress: Floats, vectors: Floats, p: int, adapt: bool) -> None:
     change, floored = min(progress[_WORST], 1e3), progress[_FLOORED]
+    rate = progress[_TOTAL] / progress[_LAST_TOTAL] if progress[_LAST_TOTAL] else 0.2
+    # What the certificate would find, as a rule of thumb: it costs as much as a sweep to ask.
+    progress[FORECAST] = change * min(max(35 * rate * rate, 0.3), 10.0)
     if adapt and progress[SWEEPS] >= 2:
-        rate = progress[_TOTAL] / progress[_LAST_TOTAL]
         if not floored:
             progress[OVERSHOOT] = _tuned_overshoot(progress[OVERSHOOT], rate)
         progress[STALLS] += rate > 0.97
@@ -405,7 +408,7 @@ def ascend(
     adapt: bool,
     least_margin: float,
 ) -> int:
-    """Sweep until the relative change is below `goal`, or until sweep number `last_sweep`.
+    """Sweep until the forecast error is below `goal`, or until sweep number `last_sweep`.
 
     The first sweep grows W one variable at a time, so it needs no feasible start. Where a
     column's margin would fall below its floor, w_jj is raised instead, which amounts to a
@@ -434,7 +437,7 @@ def ascend(
     pause_at = progress[WORK] + WORK_PER_CALL
     while progress[SWEEPS] < last_sweep:
         growing = progress[SWEEPS] == 0
-        accuracy = 0.01 * (1 if growing else min(1.0, max(progress[CHANGE], goal)))
+        accuracy = 0.01 * (1 if growing else min(1.0, progress[CHANGE]))
         accuracy *= 0.3 ** min(max(progress[STALLS], 0.0), 12.0)
         # An error that one column can bear must not overwhelm the column with the least margin.
         ceiling = 1.0
@@ -503,6 +506,6 @@ def ascend(
             continue
         if at_noise:
             return AT_NOISE
-        if progress[CHANGE] <= goal and not progress[FLOORED]:
+        if progress[FORECAST] <= goal and not progress[FLOORED]:
             return REACHED
     return OUT_OF_SWEEPS

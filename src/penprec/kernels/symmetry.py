@@ -3,22 +3,28 @@
 import numpy as np
 
 from penprec.kernels.compile import kernel
+from penprec.kernels.lanes import LANES, load, maximum, total, transpose_tile, zero
 from penprec.typing import Floats
 
-TILE = 64
+BAND = 4 * LANES
 
 
 @kernel
-def count_mismatches(matrix: Floats) -> int:
-    """Count the entries that are not finite or not exactly equal to their mirror image."""
-    p = matrix.shape[0]
-    count = 0
-    for top in range(0, p, TILE):
-        for left in range(top, p, TILE):
-            width = min(TILE, p - left)
-            for i in range(top, min(top + TILE, p)):
-                row = matrix[i, left:]
-                mirror = matrix[left:]
-                for j in range(width):
-                    count += row[j] - mirror[j, np.uintp(i)] != 0.0  # So is NaN, from ∞ − ∞.
-    return count
+def is_symmetric(matrix: Floats) -> bool:
+    """Whether every entry is finite and exactly equal to its mirror image."""
+    p = len(matrix)
+    tiled = p & -LANES
+    mirror = np.empty((LANES, LANES))
+    # Any difference makes a sum positive, and any entry that is not finite makes it NaN.
+    differences, rest = zero(matrix), 0.0
+    for band in range(0, tiled, BAND):
+        for left in range(band, tiled, LANES):
+            for top in range(band, min(band + BAND, left + 1), LANES):
+                transpose_tile(matrix, left * p + top, mirror, 0)
+                for i in range(LANES):
+                    difference = load(matrix, (top + i) * p + left) - load(mirror, i * LANES)
+                    differences = differences + maximum(difference, difference * -1)
+    for i in range(tiled, p):
+        for j in range(i + 1):
+            rest += abs(matrix[i, j] - matrix[j, i])
+    return total(differences) + rest == 0

@@ -55,7 +55,7 @@ class Ascent:
 
     def set_box(self, slope: float, *, per_pair: bool = False) -> None:
         """Pose the lasso with this slope. `per_pair` makes room to reweight single entries."""
-        self._slope = None if per_pair else slope
+        self.slope = None if per_pair else slope
         widths = self.block.widths(slope)
         rows = self.size if per_pair else widths.shape[1]
         self.bounds = np.zeros((len(widths), rows, self.stride), self.W.dtype)
@@ -121,10 +121,10 @@ class Ascent:
         self.vectors = self.vectors.astype(np.float64)
         if not self.block.partial:
             self.vectors[sweep.SCALE, : self.size] = self.block.units
-        if self._slope is None:
+        if self.slope is None:
             self.bounds = self.bounds.astype(np.float64)
         else:
-            self.set_box(self._slope)
+            self.set_box(self.slope)
         return True
 
     def _double_capacity(self) -> None:
@@ -141,7 +141,7 @@ class Ascent:
         return int(self.progress[sweep.SWEEPS])
 
     def run(self, goal: float, last_sweep: int, *, adapt: bool = True) -> int:
-        """Sweep until the relative change is below `goal`, and return the kernel's status."""
+        """Sweep until the forecast error is below `goal`, and return the kernel's status."""
         while True:
             status = sweep.ascend(
                 self.W, self.S, self.bounds, self.vectors, self.neighbours, self.coefficients,
@@ -179,10 +179,10 @@ class Ascent:
 
     def solve(self, target: Target, max_sweeps: int) -> Outcome:
         """Sweep until the target is proved to be met, or sweeps can do no more."""
-        goal, first = 3 * max(target.residual, 1e-6), self.n_sweeps
+        goal, first = target.residual, self.n_sweeps
         while True:
             status = self.run(goal, first + max_sweeps)
             outcome, can_improve = self.judge(self.entries(), target, status)
             if not can_improve or self.n_sweeps >= first + max_sweeps:
                 return outcome.after(self.n_sweeps - first)
-            goal = self.progress[sweep.CHANGE] * 0.9 / min(target.shortfall(outcome), 1e3)
+            goal = self.progress[sweep.FORECAST] * 0.9 / min(target.shortfall(outcome), 1e3)

@@ -159,6 +159,11 @@ def _advance(point: _Point, value: float) -> tuple[Entries, float] | None:
     return None
 
 
+def exact_residual(block: Block, entries: Entries) -> float:
+    """Return the optimality residual of a positive definite matrix, by inverting it."""
+    return _Point(block, entries, grow=True).residual
+
+
 def newton(
     block: Block, start: Entries, target: Target, max_steps: int, *, grow: bool = True
 ) -> Outcome:

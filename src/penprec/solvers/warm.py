@@ -11,6 +11,8 @@ from penprec.typing import Indices
 
 # A block with this share of the variables takes in the rest, so that it stops changing.
 DOMINANT_SHARE = 0.8
+# When the weight falls by more than this factor, starting afresh is quicker.
+LONG_STEP = 1.5
 
 
 class WarmLasso:
@@ -40,7 +42,7 @@ class WarmLasso:
     ) -> Outcome:
         key = np.sort(block.variables).tobytes()
         ascent = self._states.pop(key, None)
-        if ascent is None:
+        if ascent is None or ascent.slope is None or ascent.slope > LONG_STEP * weight:
             ascent = Ascent(block, weight)
         else:
             ascent.move_to(weight)
