@@ -20,5 +20,5 @@ def run_in_threads(function: Callable[..., Result], tasks: Iterable[tuple]) -> l
 def with_progress(
     items: Iterable[Result], title: str, show: bool = True, total: int | None = None
 ) -> Iterable[Result]:
-    """Show a progress bar once the iteration has taken two seconds."""
-    return tqdm(items, title, total, leave=False, delay=2) if show else items
+    """Show a progress bar once the iteration has taken two seconds, on a terminal."""
+    return tqdm(items, title, total, leave=False, delay=2, disable=None) if show else items

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from penprec.kernels.symmetry import count_mismatches
+from penprec.kernels.symmetry import is_symmetric
 from penprec.typing import Floats, Mask, Names
 
 # On the correlation scale. Admits a matrix that was computed in single precision.
@@ -161,7 +161,7 @@ def check_covariance(table: Any, what: str = "S") -> tuple[Floats, Names]:
     flags = matrix.flags
     if not (flags.c_contiguous and flags.writeable and flags.aligned):
         matrix = np.array(matrix, order="C")  # Any other layout would compile the kernels again.
-    mismatched = count_mismatches(matrix)
+    mismatched = not is_symmetric(matrix)
     if mismatched:
         check_finite(matrix, what, names)
     if matrix.diagonal().min() < 0:

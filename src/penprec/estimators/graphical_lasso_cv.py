@@ -15,7 +15,6 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 
 from penprec.estimators.graphical_lasso import DEFAULT_TOL, EPS, BaseGraphicalLasso, finite_alpha
 from penprec.existence import Verdict
-from penprec.fit import Solution
 from penprec.fit.path import Walker, resolve_alphas
 from penprec.fit.task import Task
 from penprec.linalg import cholesky, invert_factor, log_determinant
@@ -35,7 +34,6 @@ SPAN = 0.01
 FAR_BELOW, DENSE_SHARE, DENSE_EDGES = 1.5, 0.2, 300
 # A fold's fit is only scored, and at this tolerance its score is good to about 1e-4.
 FOLD_TOL = 1e-3
-LONG_STEP = 1.5
 
 
 class GraphicalLassoCV(BaseGraphicalLasso):
@@ -183,22 +181,12 @@ class _ThriftyLadder(Ladder):
         )
 
 
-class _CoarseWalker(Walker):
-    """A walker that starts afresh after a long step, where a warm start is the slower."""
-
-    def fit(self, alpha: float) -> Solution:
-        if self._last is not None and self._last.penalty.alpha > LONG_STEP * alpha:
-            super().__init__(self.task, self.penalty)
-        return super().fit(alpha)
-
-
 @dataclass(frozen=True, eq=False)
 class _RecentredFold(Fold):
     """A fold whose test rows are centred on their own mean, as scikit-learn scores them."""
 
     def prepare(self) -> tuple[Walker, Measure]:
-        warm, measure = super().prepare()
-        walker = _CoarseWalker(warm.task, warm.penalty)
+        walker, measure = super().prepare()
         # One row less its own mean is zero, which would always favour the smallest alpha.
         if self.rows.assume_centered or len(self.test) == 1:
             return walker, measure

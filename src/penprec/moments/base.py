@@ -63,7 +63,7 @@ class Moments:
         if self.factor is not None:
             return self.factor.T @ self.factor
         assert self.given is not None
-        return self.given
+        return np.ascontiguousarray(self.given, float)  # Kernels index it by offset.
 
     @lazy
     def variances(self) -> Floats:
