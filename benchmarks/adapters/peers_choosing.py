@@ -32,8 +32,11 @@ def skglm_adaptive(X, **_):
     from sklearn.covariance import log_likelihood
     from sklearn.model_selection import KFold
 
+    # With its defaults, one choice takes over 30 s when n < p.
+    options = {"tol": 1e-4, "max_iter": 100} if len(X) < X.shape[1] else {}
+
     def fit(rows, alpha):
-        return AdaptiveGraphicalLasso(alpha=alpha).fit(rows).precision_
+        return AdaptiveGraphicalLasso(alpha=alpha, **options).fit(rows).precision_
 
     def score(alpha):
         total = 0.0
