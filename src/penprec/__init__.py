@@ -1,6 +1,7 @@
 """Penalised estimation of Gaussian precision matrices, with a check that the estimate exists."""
 
-from penprec import datasets, moments, penalties
+from penprec import bayes, datasets, moments, penalties
+from penprec.estimators.bayesian import BayesianPrecision
 from penprec.estimators.criterion import PenalisedPrecisionIC
 from penprec.estimators.cross_validated import PenalisedPrecisionCV
 from penprec.estimators.edge_count import PenalisedPrecisionEdges
@@ -15,6 +16,7 @@ from penprec.fit import Solution, SolutionPath, solve, solve_path
 __version__ = "0.1.0"
 
 __all__ = [
+    "BayesianPrecision",
     "ExistenceError",
     "ExistenceReport",
     "GraphicalLasso",
@@ -28,6 +30,7 @@ __all__ = [
     "SolutionPath",
     "SuspiciousFitWarning",
     "Verdict",
+    "bayes",
     "check_existence",
     "datasets",
     "graphical_lasso",

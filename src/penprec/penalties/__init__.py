@@ -4,6 +4,7 @@ from penprec.penalties.base import DiagonalPenalty, Penalty
 from penprec.penalties.bounded import L0, MCP, SCAD, SELO, SICA, Atan, CappedL1, Exponential
 from penprec.penalties.diagonal import GammaDiagonal, LinearDiagonal, Log1pDiagonal, LogDiagonal
 from penprec.penalties.horseshoe import Horseshoe
+from penprec.penalties.priors import Laplace, Normal, PowerDiagonal
 from penprec.penalties.spike_and_slab import SpikeAndSlab
 from penprec.penalties.tails import DiagonalTails, Tails
 from penprec.penalties.unbounded import L1, MTP2, AdaptiveL1, Bridge, ElasticNet, Log, Ridge
@@ -26,11 +27,14 @@ __all__ = [
     "Exponential",
     "GammaDiagonal",
     "Horseshoe",
+    "Laplace",
     "LinearDiagonal",
     "Log",
     "Log1pDiagonal",
     "LogDiagonal",
+    "Normal",
     "Penalty",
+    "PowerDiagonal",
     "Ridge",
     "SpikeAndSlab",
     "Tails",

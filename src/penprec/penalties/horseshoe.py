@@ -52,6 +52,10 @@ class Horseshoe(PriorPenalty):
         """Return the same penalty with τ = 1/alpha."""
         return replace(self, tau=self._scale_for(alpha))
 
+    def exact(self) -> Self:
+        """Return the prior without the shift, which only the search for a mode needs."""
+        return replace(super().exact(), shift=0.0)
+
     def log_density(self, x: Floats) -> Floats:
         """Return the log of the horseshoe density at x, without the shift."""
         return -_energy(x / self.tau) - math.log(self.tau * math.sqrt(2 * math.pi**3))

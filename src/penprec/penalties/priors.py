@@ -1,12 +1,23 @@
-"""What makes a penalty of a prior density."""
+"""Priors, which are penalties too, and the one conversion between the two."""
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import xlogy
 
 from penprec.penalties.base import DiagonalPenalty, Penalty, _Parameters
+from penprec.penalties.tails import DiagonalTails, Tails
 from penprec.typing import Floats, Names
 from penprec.validation import check_number
+
+
+def per_entry(n_samples: float, *, diagonal: bool) -> float:
+    """Return the factor from a prior's −log density to the penalty on one entry."""
+    # The objective is 2/n times the log posterior, and it counts each pair twice.
+    return (2 if diagonal else 1) / n_samples
 
 
 @dataclass(frozen=True)
@@ -27,7 +38,7 @@ class Prior(_Parameters):
 
     @abstractmethod
     def log_density(self, x: Floats) -> Floats:
-        """Return the log of the prior's normalised density at x."""
+        """Return the log of the prior's density at x, normalised if it can be."""
 
     @abstractmethod
     def prior_slope(self, x: Floats) -> Floats:
@@ -41,8 +52,11 @@ class Prior(_Parameters):
                 f"{type(self).__name__} is a prior, so its strength depends on the sample size, "
                 "which is unknown here. Pass n_samples."
             )
-        # The objective is 2/n times the log posterior, and it counts each pair twice.
-        return (2 if isinstance(self, DiagonalPenalty) else 1) / self.n_samples
+        return per_entry(self.n_samples, diagonal=isinstance(self, DiagonalPenalty))
+
+    def exact(self) -> Self:
+        """Return the prior whose penalty, once bound to any data, is that of `log_density`."""
+        return replace(self, n_samples=None)
 
     def _with_sample_size(self, n_samples: float | None) -> Self:
         bound = self if self.n_samples is not None else replace(self, n_samples=n_samples)
@@ -65,3 +79,151 @@ class PriorPenalty(Prior, Penalty):
     def _scale_for(self, alpha: float) -> float:
         check_number(f"{type(self).__name__}'s alpha, an inverse scale,", alpha, closed="()")
         return 1 / float(alpha)
+
+
+@dataclass(frozen=True)
+class _ScaledPrior(PriorPenalty):
+    """A prior with one scale."""
+
+    scale: float = 0.2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("scale")
+
+    @property
+    def alpha(self) -> float:
+        """The strength, 1/scale."""
+        return 1 / self.scale
+
+    def with_alpha(self, alpha: float) -> Self:
+        """Return the same penalty with scale = 1/alpha."""
+        return replace(self, scale=self._scale_for(alpha))
+
+    def derivative(self, x: Floats) -> Floats:
+        return self._per_entry * self.prior_slope(x)
+
+
+@dataclass(frozen=True)
+class Laplace(_ScaledPrior):
+    """The prior of the Bayesian graphical lasso. As a penalty it is ``L1(1 / (n * scale))``.
+
+    Parameters
+    ----------
+    scale : float, default=0.2
+        The mean of |θ_ij|. Smaller is sparser.
+    n_samples : float, optional
+        The sample size n. By default, that of the data fitted.
+    weights, positive, negative
+        See `Penalty`.
+    """
+
+    def log_density(self, x: Floats) -> Floats:
+        """Return the log of the Laplace density at x."""
+        return -np.abs(x) / self.scale - math.log(2 * self.scale)
+
+    def prior_slope(self, x: Floats) -> Floats:
+        """Return the slope of −`log_density` at each x ≥ 0."""
+        return np.full(np.shape(x), 1 / self.scale)
+
+    def value(self, x: Floats) -> Floats:
+        return self._per_entry / self.scale * x
+
+    @property
+    def tails(self) -> Tails:
+        return Tails(log_rate=math.inf, linear_rate=self._per_entry / self.scale)
+
+    @property
+    def is_linear(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class Normal(_ScaledPrior):
+    """A centred normal prior. As a penalty it is ``Ridge(1 / (n * scale**2))``.
+
+    Parameters
+    ----------
+    scale : float, default=0.2
+        The standard deviation.
+    n_samples : float, optional
+        The sample size n. By default, that of the data fitted.
+    weights, positive, negative
+        See `Penalty`.
+    """
+
+    def log_density(self, x: Floats) -> Floats:
+        """Return the log of the normal density at x."""
+        return -((x / self.scale) ** 2) / 2 - math.log(self.scale * math.sqrt(2 * math.pi))
+
+    def prior_slope(self, x: Floats) -> Floats:
+        """Return the slope of −`log_density` at each x ≥ 0."""
+        return x / self.scale**2
+
+    def value(self, x: Floats) -> Floats:
+        return self._per_entry * (x / self.scale) ** 2 / 2
+
+    @property
+    def tails(self) -> Tails:
+        return Tails(log_rate=math.inf, linear_rate=math.inf)
+
+    @property
+    def is_convex(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class PowerDiagonal(Prior, DiagonalPenalty):
+    """The prior θ_ii^−exponent, or (1 + θ_ii/scale)^−exponent, which need not be proper.
+
+    As a penalty it is `LogDiagonal`, or `Log1pDiagonal`, with the rate 2·exponent/n.
+
+    Parameters
+    ----------
+    exponent : float or array-like of shape (p,), default=1.0
+        How fast the density falls.
+    scale : float, default=0.0
+        Below this the density levels off. 0 gives the pure power.
+    n_samples : float, optional
+        The sample size n. By default, that of the data fitted.
+    """
+
+    exponent: Any = 1.0
+    scale: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_per_variable("exponent")
+        self._check("scale", closed="[)")
+
+    def bind(self, n_features: int, n_samples: float | None, names: Names) -> Self:
+        """Return the penalty for one data set, with its sample size and aligned vectors."""
+        return DiagonalPenalty.bind(self._with_sample_size(n_samples), n_features, n_samples, names)
+
+    def log_density(self, x: Floats) -> Floats:
+        """Return the log of the density at each x ≥ 0, not normalised."""
+        if self.scale:
+            return -np.multiply(self.exponent, np.log1p(x / self.scale))
+        return -xlogy(self.exponent, x)
+
+    def prior_slope(self, x: Floats) -> Floats:
+        """Return the slope of −`log_density` at each x ≥ 0."""
+        with np.errstate(divide="ignore"):
+            return self.exponent / np.where(np.equal(self.exponent, 0), 1.0, self.scale + x)
+
+    def value(self, x: Floats) -> Floats:
+        return -self._per_entry * self.log_density(x)
+
+    def derivative(self, x: Floats) -> Floats:
+        return self._per_entry * self.prior_slope(x)
+
+    @property
+    def tails(self) -> DiagonalTails:
+        rate = self._per_entry * self.exponent
+        if self.scale:
+            return DiagonalTails(log_rate=rate, form="log1p")
+        return DiagonalTails(log_rate=rate, zero_rate=rate, form="log")
+
+    @property
+    def is_linear(self) -> bool:
+        return not np.any(self.exponent)
