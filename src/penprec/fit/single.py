@@ -112,11 +112,16 @@ def _read_start(init: Any, size: int) -> Entries:
 def _warn_if_no_edge_was_possible(task: Task, solution: Solution) -> None:
     """Warn if alpha exceeds any covariance that these variances allow: a mistake of units."""
     problem = task.problem(solution.penalty, None)
-    if len(problem.units) == 1 or problem.partial or task.standardise:
+    if (
+        len(problem.units) == 1
+        or problem.partial
+        or task.standardise
+        or problem.multipliers.size > 1
+    ):
         return
     threshold = entry_threshold(solution.penalty, problem.typical_unit)
-    largest = np.prod(np.sqrt(np.sort(task.moments.variances)[-2:]))
-    if threshold * problem.multipliers.max() >= largest > 0 and solution.penalty.weights is None:
+    largest = float(np.prod(np.sqrt(np.sort(task.moments.variances)[-2:])))
+    if 0 < largest <= threshold * problem.multipliers.item() < np.inf:
         warnings.warn(
             f"The graph is empty because alpha is too large for the units of the data: "
             f"{solution.penalty!r} removes covariances below {threshold:.3g}, and none can exceed "

@@ -40,7 +40,7 @@ def follow_slopes(
             step = distance / (1 + curvature * values[i] * values[j] / 2)
             if step * velocity[i, j] > 0:
                 step += MOMENTUM * velocity[i, j]
-            slope = max(weight + step, 0.0)
+            slope = max(weight + step, weight / 2)  # A box that shrinks faster strands W.
             slopes[1, e] = slope - weight
         else:
             slopes[1, e] = 0.0

@@ -13,9 +13,10 @@ from penprec.solvers.outcome import Outcome, Target
 
 # Sweeps between two looks at the true objective, each of which costs a factorisation.
 REVIEW_EVERY = 100
-# Below this gain between reviews, Newton's method finishes sooner.
-SLOW_GAIN = 1e-7
+# Below this gain a variable between reviews, Newton's method finishes sooner.
+SLOW_GAIN = 3e-6
 MAX_FALLS = 4
+LARGEST_CHANGE = 1.5
 
 
 class Reweighting:
@@ -96,7 +97,7 @@ class Reweighting:
                 if (gain := value - best_value) > 0:
                     best, best_value = entries, value
                 falls += not gain > 0
-                if 0 < gain < SLOW_GAIN or falls > MAX_FALLS:
+                if 0 < gain < SLOW_GAIN * entries.size or falls > MAX_FALLS:
                     break
                 if falls:
                     ascent.use_double_precision()
@@ -104,6 +105,10 @@ class Reweighting:
             allowed = min(1 + 20 * falls, max_sweeps - sweeps)
             inner_goal = min(distance, 1) * 0.1**falls
             status = ascent.run(inner_goal, ascent.n_sweeps + allowed, adapt=falls > 0)
+            if status == sweep.OUT_OF_SWEEPS and ascent.progress[sweep.CHANGE] > LARGEST_CHANGE:
+                # An estimate from so far behind the box would mislead the next step.
+                last_sweep = min(ascent.n_sweeps + 30, first + max_sweeps)
+                status = ascent.run(LARGEST_CHANGE, last_sweep, adapt=False)
         entries = ascent.entries()
         last = entries if self.block.objective(entries) > best_value else best
         return Outcome(last, math.inf, math.inf, sweeps, False)

@@ -1,7 +1,7 @@
 """Which solver runs on a block, and from where."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,10 +15,13 @@ from penprec.solvers.counting import search_edges
 from penprec.solvers.newton import exact_residual, newton
 from penprec.solvers.outcome import Outcome, Target
 from penprec.solvers.reweighting import Reweighting
+from penprec.typing import Floats
 
 MAX_LASSO_SWEEPS = 600
 MAX_START_SWEEPS = 50
+MAX_GENTLE_SWEEPS = 400
 MAX_NEWTON_STEPS = 200
+_ROUGH = Target(residual=1e-2, gap=1.0)
 
 
 def is_lasso(penalty: Penalty, diagonal: DiagonalPenalty | None, partial: bool) -> bool:
@@ -65,21 +68,33 @@ def _reweight(
         reweighting = Reweighting(ascent, start)
     used = ascent.n_sweeps
     start_value = -math.inf if block.penalty.is_convex else block.objective(start)
-    outcome = reweighting.solve(target, int(0.9 * max_iter) - used, start, start_value)
-    del ascent, reweighting  # Newton's method needs the memory.
-    return _finish(block, outcome.after(used), target, max_iter)
+    return reweighting.solve(target, int(0.9 * max_iter) - used, start, start_value).after(used)
 
 
-def _count_edges(
-    block: Block, weight: float, target: Target, max_iter: int, start: Entries | None
-) -> Outcome:
-    """Search the graphs, from the estimate under a continuous penalty with the same ceiling."""
-    used = 0
-    if start is None:
-        ceiling = float(block.penalty.value(np.ones(1))[0])
-        smooth = replace(block, penalty=CappedL1(weight, ceiling / weight))
-        start, _, _, used, _ = _reweight(smooth, weight, Target(1e-2, 1.0), max_iter // 2, None)
-    return search_edges(block, start, target, max_iter - used).after(used)
+@dataclass(frozen=True)
+class _Blunted(Penalty):
+    """A penalty that is linear up to `knee`, with the slope that `sharp` has there."""
+
+    sharp: Penalty
+    knee: float
+
+    def value(self, x: Floats) -> Floats:
+        beyond = np.maximum(x, self.knee)
+        return self.sharp.value(beyond) + self.sharp.derivative(beyond) * (x - beyond)
+
+    def derivative(self, x: Floats) -> Floats:
+        return self.sharp.derivative(np.maximum(x, self.knee))
+
+
+def _gentle_start(block: Block, weight: float, max_iter: int) -> Outcome:
+    """Roughly fit a stand-in with a finite slope at zero, under which edges can still return."""
+    penalty = block.penalty
+    if penalty.counts_edges:
+        stand_in: Penalty = CappedL1(weight, float(penalty.value(np.ones(1))[0]) / weight)
+    else:
+        sizes = np.geomspace(1e-30, 1e30, 1200)
+        stand_in = _Blunted(penalty, sizes[penalty.derivative(sizes) >= weight].max(initial=1e-30))
+    return _reweight(replace(block, penalty=stand_in), weight, _ROUGH, max_iter, None)
 
 
 def solve_block(
@@ -97,11 +112,22 @@ def solve_block(
     if weight == 0 and not penalty.is_linear:
         start = start or Entries.from_diagonal(np.ones(block.size))
         return newton(block, start, target, min(max_iter, MAX_NEWTON_STEPS))
-    if penalty.counts_edges and not penalty.is_linear:
-        return _count_edges(block, weight, target, max_iter, start)
-    outcome = _reweight(block, weight, target, max_iter, start)
-    slope = slope_at_zero(penalty)
-    if start is not None or not weight < slope < math.inf:
-        return outcome
-    sparser = _reweight(block, slope, target, max_iter, None)
-    return max(outcome, sparser, key=lambda each: (each.converged, block.objective(each.entries)))
+    slope = math.inf if penalty.counts_edges and not penalty.is_linear else slope_at_zero(penalty)
+
+    def from_weight(weight: float, start: Entries | None, used: int = 0) -> Outcome:
+        outcome = _reweight(block, weight, target, max_iter - used, start).after(used)
+        return _finish(block, outcome, target, max_iter)
+
+    if slope == math.inf:
+        used = 0
+        if start is None:
+            start, _, _, used, _ = _gentle_start(
+                block, weight, min(max_iter // 2, MAX_GENTLE_SWEEPS)
+            )
+        if penalty.counts_edges:
+            return search_edges(block, start, target, max_iter - used).after(used)
+        return from_weight(weight, start if block.objective(start) > -math.inf else None, used)
+    if start is not None or weight == slope:
+        return from_weight(weight, start)
+    outcomes = from_weight(weight, None), from_weight(slope, None)
+    return max(outcomes, key=lambda each: (each.converged, block.objective(each.entries)))
