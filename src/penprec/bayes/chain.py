@@ -12,6 +12,8 @@ from penprec.kernels.lanes import LANES
 from penprec.typing import Floats
 
 _CACHE_LINE = 64
+#: An eigenvalue on the correlation scale that is too small to start from.
+_SINGULAR = 1e-10
 
 
 def stretches(p: int, n_warmup: int, n_draws: int) -> Iterator[tuple[int, int]]:
@@ -28,16 +30,18 @@ def _aligned_zeros(rows: int, width: int) -> Floats:
     return memory[skip : skip + rows * width].reshape(rows, width)
 
 
-def _start(target: gibbs.Target, rng: np.random.Generator) -> Floats:
-    """Return a ridge estimate, with a random ridge and size so that chains start apart.
+def _start(target: gibbs.Target, number: int, rng: np.random.Generator) -> Floats:
+    """Return a ridge estimate of a random size.
 
-    Chains climb slowly to the large entries of nearly collinear variables, so the ridge is light
-    where the data allow.
+    Where the data allow, every other chain has no ridge. Chains that mix too slowly on nearly
+    collinear variables then stay apart, which shows.
     """
     scatter = target.scatter + np.diag(2 * target.rate)
     scale = np.sqrt(np.where(scatter.diagonal() > 0, scatter.diagonal() / (target.dof + 2), 1.0))
     values, vectors = np.linalg.eigh(scatter / np.outer(scale, scale) / (target.dof + 2))
-    ridge = np.clip((len(scale) / target.dof) ** 2, 1e-9, 1.0) * rng.lognormal()
+    crowding = min(len(scale) / target.dof, 1.0)
+    needs_ridge = number % 2 or crowding > 0.5 or values[0] < _SINGULAR
+    ridge = max(crowding**2, _SINGULAR) * rng.lognormal() if needs_ridge else 0.0
     root = vectors / np.sqrt(np.abs(values) + ridge) / scale[:, None]
     return root @ root.T * rng.lognormal(sigma=0.3)
 
@@ -73,11 +77,11 @@ class Chain:
     """A chain with its running summaries. It writes every `thin`-th draw to `stored`."""
 
     def __init__(
-        self, target: gibbs.Target, rng: np.random.Generator, stored: Floats, thin: int
+        self, target: gibbs.Target, number: int, seed: int, stored: Floats, thin: int
     ) -> None:
-        self.target, self.rng, self.stored, self.thin = target, rng, stored, thin
-        self.p = len(target.rate)
-        self.state = make_state(target, _start(target, rng))
+        self.target, self.stored, self.thin = target, stored, thin
+        self.p, self.rng = len(target.rate), np.random.default_rng(seed)
+        self.state = make_state(target, _start(target, number, self.rng))
         self.precision, self.partial_correlation = Spread(), Spread()
 
     def advance(self, first: int, last: int) -> None:

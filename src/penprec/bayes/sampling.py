@@ -106,10 +106,7 @@ def sample_posterior(
     target, stored = make_target(model), np.empty(shape)
     seeds = np.random.default_rng(random_state).integers(2**63, size=n_chains)
     with threadpool_limits(1), Parallel(n_jobs, require="sharedmem") as parallel:
-        chains = [
-            Chain(target, np.random.default_rng(seed), rows, thin)
-            for seed, rows in zip(seeds, stored, strict=True)
-        ]
+        chains = [Chain(target, k, seeds[k], stored[k], thin) for k in range(n_chains)]
         plan = list(stretches(moments.n_features, n_warmup, n_draws))
         for stretch in with_progress(plan, "Sampling", progress):
             parallel(delayed(chain.advance)(*stretch) for chain in chains)

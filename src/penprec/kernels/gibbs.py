@@ -3,6 +3,7 @@
 Given the prior precision of each entry and the rest of Θ, with inverse A, a column splits into
 its off-diagonal part β and the Schur complement γ = θ_jj − βᵀAβ. They are independent: β is normal
 and γ is Gamma. Any γ > 0 keeps Θ positive definite. The priors differ only in `_draw_scales`.
+After each column, `_stretch` makes one more move, which the published sampler lacks.
 
 Matrices are square and padded with zeros to a multiple of `LANES` above p. The column being drawn
 keeps its place in them, as a row and column of zeros in A.
@@ -251,6 +252,53 @@ def _draw_column(target: Target, state: State, j: int, rng: Generator) -> bool:
 
 
 @helper
+def _stretch_gain(target: Target, state: State, step: float, slope: float, bend: float) -> float:
+    """Return the rise in log density from adding step·vvᵀ, Jacobian included."""
+    p, direction = len(target.rate), state.vectors[0]
+    gain = (target.dof / 2 + p) * math.log1p(step) - step * (slope + step * bend)
+    for i in range(p):
+        if target.power[i]:
+            change = step * direction[i] ** 2 / (target.offset[i] + state.theta[i, i])
+            gain += target.power[i] * math.log1p(change)
+    return gain
+
+
+@helper
+def _stretch(target: Target, state: State, j: int, rng: Generator) -> None:
+    """Redraw variable j's residual variance, keeping its regression and the law of the rest.
+
+    A column draw holds the other entries still, so alone it would take about θ_jj sweeps to move
+    those of nearly collinear variables. This step adds a multiple of vvᵀ, where v = θ_j/√θ_jj, by
+    slice sampling the log of the factor on θ_jj. In Σ it changes one entry.
+    """
+    p, direction, own = len(target.rate), state.vectors[0], state.theta[j, j]
+    for i in range(p):
+        direction[i] = state.theta[j, i] / math.sqrt(own)
+    slope = bend = 0.0
+    for i in range(p):
+        scatter, tightness, theta = target.scatter[i], state.tightness[i], state.theta[i]
+        linear = square = 0.0
+        for k in range(p):
+            linear += (scatter[k] + tightness[k] * theta[k]) * direction[k]
+            square += tightness[k] * direction[k] * direction[k]
+        slope += (linear / 2 + target.rate[i] * direction[i]) * direction[i]
+        bend += square * direction[i] ** 2 / 4
+    floor, width = -rng.standard_exponential(), 8 / math.sqrt(target.dof / 2 + p)
+    low = -width * rng.random()
+    high = low + width
+    while True:
+        log_factor = low + (high - low) * rng.random()
+        step = math.expm1(log_factor)
+        if not _stretch_gain(target, state, step, slope, bend) < floor:
+            break
+        low, high = (log_factor, high) if log_factor < 0 else (low, log_factor)
+    for i in range(p):  # A weight of ±1 keeps Θ exactly symmetric.
+        direction[i] *= math.sqrt(abs(step))
+    _add_outer(state.theta, p, direction, math.copysign(1.0, step))
+    state.sigma[j, j] -= step / (1 + step) / own
+
+
+@helper
 def _laplace_tightness(size: float, rate: float, rng: Generator) -> float:
     """Draw the inverse Gaussian precision behind a Laplace entry, in a form that allows size 0."""
     product, half = size * rate, rng.standard_normal() ** 2 / 2
@@ -329,6 +377,7 @@ def advance(
             _draw_scales(target, state, rng)
         if not _draw_column(target, state, column, rng):
             return False
+        _stretch(target, state, column, rng)
         if column == p - 1:
             if not invert(state, p):
                 return False
