@@ -17,6 +17,7 @@ from penprec import (
     penalties,
 )
 from penprec.penalties import MCP, Penalty, Ridge
+from penprec.selection.ladder import gives_zeros
 
 pytestmark = pytest.mark.filterwarnings("ignore::penprec.SuspiciousFitWarning")
 
@@ -28,7 +29,7 @@ SELECTORS = [*RESAMPLING, PenalisedPrecisionIC(alphas=12), PenalisedPrecisionEdg
 PENALTIES = [
     kind()
     for kind in map(vars(penalties).get, penalties.__all__)
-    if issubclass(kind, Penalty) and kind not in (Penalty, Ridge)
+    if issubclass(kind, Penalty) and kind is not Penalty and gives_zeros(kind().bind(8, 150, None))
 ]
 
 
