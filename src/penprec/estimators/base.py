@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
+from penprec.estimators.fitted import FittedGaussian
 from penprec.estimators.results import FittedResults
 from penprec.estimators.scoring import RowScoring
 from penprec.exceptions import SuspiciousFitWarning
-from penprec.fit import Solution
 from penprec.moments import Moments, Table, estimate, read_table
 from penprec.moments.methods import allows_nan, is_precomputed
 from penprec.penalties.base import DiagonalPenalty, Penalty
@@ -69,7 +69,7 @@ class GaussianEstimator(
         _check_rows(table, self.assume_centered)
         return estimate(table, self.covariance, sample_weight, self.assume_centered)
 
-    def _end_fit(self, X: Any, moments: Moments, solution: Solution) -> Self:
+    def _end_fit(self, X: Any, moments: Moments, solution: FittedGaussian) -> Self:
         if moments.names is not None and all(
             isinstance(c, str) for c in getattr(X, "columns", [0])
         ):

@@ -34,7 +34,7 @@ class BaseGraphicalLasso(GaussianEstimator):
     def costs_(self) -> list[tuple[float, float]]:
         """One pair: the final cost, as scikit-learn defines it, and the duality gap."""
         solution = self._solution
-        assert solution.duality_gap is not None
+        assert isinstance(solution, Solution) and solution.duality_gap is not None
         constant = 2 * self.n_features_in_ * math.log(2 * math.pi)
         return [(constant - solution.objective, solution.duality_gap)]
 

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from penprec import gaussian
 from penprec.estimators.conditions import check_given, divide, read_values
+from penprec.estimators.fitted import FittedGaussian
 from penprec.estimators.summary import Summary, rounded_repr, summarise
 from penprec.existence import ExistenceReport
 from penprec.extras import import_extra
@@ -26,13 +27,13 @@ class FittedResults:
     Variables go by the data's column names, or by their positions if it had none.
     """
 
-    solution_: Solution
+    solution_: FittedGaussian
     location_: Floats
     _margins: Margins | None = None
     _categories: Categories = {}  # noqa: RUF012 (Replaced by a fit, never modified.)
 
     @property
-    def _solution(self) -> Solution:
+    def _solution(self) -> FittedGaussian:
         if "solution_" not in vars(self):
             check_is_fitted(self)
         return self.solution_

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from penprec.fit import Solution
+from penprec.estimators.fitted import FittedGaussian
 from penprec.linalg import cholesky, invert_factor, log_determinant
 from penprec.moments import Moments, Table, project
 from penprec.moments.frames import Categories, is_frame
@@ -37,7 +37,7 @@ class _Rows(NamedTuple):
 class RowScoring:
     """Densities, distances and whitening, on the scale of the moments that were fitted."""
 
-    solution_: Solution
+    solution_: FittedGaussian
     location_: Floats
     n_features_in_: int
     _margins: Margins | None
