@@ -1,5 +1,8 @@
 """Penalised estimation of Gaussian precision matrices, with a check that the estimate exists."""
 
+from importlib import import_module
+from types import ModuleType
+
 from penprec import bayes, datasets, moments, penalties
 from penprec.estimators.bayesian import BayesianPrecision
 from penprec.estimators.criterion import PenalisedPrecisionIC
@@ -38,4 +41,12 @@ __all__ = [
     "penalties",
     "solve",
     "solve_path",
+    "structured",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # Loaded on first use, because it brings in networkx.
+    if name == "structured":
+        return import_module("penprec.structured")
+    raise AttributeError(f"module 'penprec' has no attribute {name!r}")

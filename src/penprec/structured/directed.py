@@ -1,0 +1,84 @@
+"""Gaussian models on directed acyclic graphs."""
+
+from dataclasses import dataclass
+
+import networkx as nx
+import numpy as np
+from scipy import sparse
+
+from penprec.existence.geometry import Geometry, geometry_of
+from penprec.graphs import to_networkx
+from penprec.lazy import lazy
+from penprec.moments import Moments
+from penprec.structured.family import Family, Options, StructuredSolution
+from penprec.structured.regressions import regress
+from penprec.structured.report import StructureReport, constant_refusal, exists, refusal
+from penprec.typing import Floats, Indices, Mask
+from penprec.validation import describe_columns
+
+_EXISTS = exists("residuals", "Every variable has a positive variance given its parents.")
+
+
+@dataclass(frozen=True, eq=False)
+class Directed(Family):
+    """Each variable is a linear function of its parents, plus independent noise."""
+
+    adjacency: Mask
+
+    @property
+    def n_parameters(self) -> int:
+        return self.size + int(np.count_nonzero(self.adjacency))
+
+    def fit(self, moments: Moments, options: Options) -> StructuredSolution:
+        if report := constant_refusal(geometry_of(moments)):
+            report.require()
+        return regress(moments, self.adjacency, _refuse).solution(self.adjacency, moments, _EXISTS)
+
+    def residual(self, solution: StructuredSolution, S: Floats) -> float:
+        return solution.coefficients.residual(self.adjacency, S)
+
+    @lazy
+    def _graph(self) -> nx.DiGraph:
+        return to_networkx(self.adjacency, directed=True)
+
+    def separates(self, first: Indices, second: Indices, given: Indices) -> bool:
+        sets = (set(each.tolist()) for each in (first, second, given))
+        return nx.is_d_separator(self._graph, *sets)
+
+    def precision_support(self) -> Mask:
+        """Return the moral graph, which also joins the parents of each variable."""
+        families = sparse.csr_array(self.adjacency | np.eye(self.size, dtype=bool))
+        return (families @ families.T).toarray() & ~np.eye(self.size, dtype=bool)
+
+    def covariance_support(self) -> Mask:
+        """Return the pairs that have a common ancestor."""
+        reaches = np.isfinite(sparse.csgraph.shortest_path(self.adjacency)).astype(np.float32)
+        return reaches.T @ reaches > 0
+
+    def contains(self, other: Family) -> bool:
+        """Tell whether another model's graph implies every independence that this one does."""
+        if isinstance(other, Directed) and not (other.adjacency & ~self.adjacency).any():
+            return True
+        order = np.array(list(nx.topological_sort(self._graph)))
+        for place, child in enumerate(order):
+            earlier = order[:place]
+            is_parent = self.adjacency[earlier, child]
+            if not is_parent.all() and not other.separates(
+                order[[place]], earlier[~is_parent], earlier[is_parent]
+            ):
+                return False
+        return True
+
+
+def _refuse(geometry: Geometry, family: Indices, is_proved: bool) -> StructureReport:
+    child = describe_columns(family[-1:], geometry.names)
+    parents = describe_columns(np.sort(family[:-1]), geometry.names)
+    return refusal(
+        geometry,
+        family,
+        "residuals" if is_proved else None,
+        f"The regression of {child} on its parents in the graph, {parents}, leaves no positive "
+        "residual variance.",
+        f"Remove arrows into {child}. A variable with k parents needs k + 2 samples, or k + 1 if "
+        "the mean is known.",
+    )

@@ -1,0 +1,151 @@
+"""The PC algorithm, in the form that does not depend on the order of the variables."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import combinations, count, islice
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from penprec.existence.geometry import geometry_of
+from penprec.moments import Moments
+from penprec.structured.equivalence import EquivalenceClass, named_pairs, orient
+from penprec.structured.independence import read_moments, require_independent
+from penprec.typing import Floats, Indices, Mask
+from penprec.validation import check_number, describe_columns
+
+#: In an exact covariance, a partial correlation below this is rounding error.
+EXACT_ZERO = 1e-9
+#: The most conditioning sets at one depth.
+MAX_SETS = 20_000_000
+#: About how many numbers a batch of conditioning sets holds.
+_BATCH = 500_000
+
+
+def pc(
+    X: Any,
+    *,
+    alpha: float = 0.01,
+    max_depth: int | None = None,
+    covariance: Any = "empirical",
+    assume_centered: bool = False,
+    n_samples: float | None = None,
+) -> EquivalenceClass:
+    """Estimate the equivalence class of a DAG, by the stable PC algorithm with Fisher's z test.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, p)
+        The data, or with covariance="precomputed" the covariance matrix.
+    alpha : float, default=0.01
+        The level of each test. A smaller one gives fewer edges.
+    max_depth : int, optional
+        The largest conditioning set. It is also limited by the sample size.
+    covariance, assume_centered
+        As in `PenalisedPrecision`.
+    n_samples : float, optional
+        The sample size of a precomputed covariance, or `math.inf` if that is exact.
+
+    Returns
+    -------
+    EquivalenceClass
+
+    Examples
+    --------
+    >>> import math
+    >>> S = [[1.0, 0.0, 0.5], [0.0, 1.0, 0.3], [0.5, 0.3, 1.0]]
+    >>> pc(S, covariance="precomputed", n_samples=math.inf).arrows
+    [(0, 2), (1, 2)]
+    """
+    check_number("alpha", alpha, 0, 1, closed="()")
+    if max_depth is not None:
+        check_number("max_depth", max_depth, integer=True)
+    is_exact = n_samples == math.inf
+    moments = read_moments(X, covariance, assume_centered, 1.0 if is_exact else n_samples)
+    spare = math.inf if is_exact else (moments.n_samples or 0) + assume_centered - 3
+    if spare <= 0:
+        raise ValueError(f"Fisher's z test needs more samples than {moments.n_samples:g}.")
+    if is_exact:
+        moments = Moments(moments.matrix, names=moments.names, rounding=moments.rounding)
+    skeleton, separators = _skeleton(moments, alpha, spare, max_depth)
+    adjacency, conflicts = orient(skeleton, lambda a, b, c: b not in separators.get((a, c), ()))
+    labels = moments.names or range(len(skeleton))
+    named = {(labels[i], labels[j]): {labels[k] for k in s} for (i, j), s in separators.items()}
+    return EquivalenceClass(
+        adjacency, moments.names, named_pairs(np.triu(conflicts), moments.names), named
+    )
+
+
+def _skeleton(
+    moments: Moments, alpha: float, spare: float, max_depth: int | None
+) -> tuple[Mask, dict[tuple[int, int], set[int]]]:
+    """Remove edges by depth. Each pair's separator is the union of all those at its depth."""
+    geometry = geometry_of(moments)
+    if len(geometry.constants):
+        require_independent(moments, geometry.constants)
+    correlation = geometry.block(np.arange(geometry.p))
+    skeleton = np.abs(correlation) > _threshold(alpha, spare, geometry.rounding)
+    np.fill_diagonal(skeleton, False)
+    for pair in np.argwhere(skeleton & (np.abs(correlation) >= 1 - geometry.margin)):
+        require_independent(moments, pair)
+    separators: dict[tuple[int, int], set[int]] = defaultdict(set)
+    for depth in count(1):
+        degrees = skeleton.sum(axis=1)
+        if depth >= min(degrees.max(), spare, math.inf if max_depth is None else max_depth + 1):
+            break
+        _require_feasible(degrees, depth, moments)
+        threshold, frozen = _threshold(alpha, spare - depth, geometry.rounding), skeleton.copy()
+        for variable in np.flatnonzero(degrees > depth).tolist():
+            around = np.flatnonzero(frozen[variable])
+            for sets, partial in _conditioned(moments, correlation, variable, around, depth):
+                is_null = np.abs(partial) <= threshold
+                for place in np.flatnonzero(is_null.any(axis=0)):
+                    first, second = sorted((variable, int(around[place])))
+                    separators[first, second].update(sets[is_null[:, place]].ravel().tolist())
+                    skeleton[first, second] = skeleton[second, first] = False
+    return skeleton, separators
+
+
+def _threshold(alpha: float, spare: float, rounding: float) -> float:
+    """Return the largest partial correlation that the test takes for 0."""
+    critical = math.tanh(-special.ndtri(alpha / 2) / math.sqrt(spare))
+    return max(critical, EXACT_ZERO, 100 * rounding)
+
+
+def _require_feasible(degrees: Indices, depth: int, moments: Moments) -> None:
+    n_sets = sum(math.comb(degree, depth) for degree in degrees.tolist())
+    if n_sets > MAX_SETS:
+        raise ValueError(
+            f"The graph is too dense for the PC algorithm: depth {depth} needs {n_sets:.2g} "
+            f"conditioning sets, and {describe_columns([int(degrees.argmax())], moments.names)} still "
+            f"has {degrees.max()} neighbours. Pass max_depth={depth - 1} or a smaller alpha."
+        )
+
+
+def _conditioned(
+    moments: Moments, correlation: Floats, variable: int, around: Indices, depth: int
+) -> Iterator[tuple[Indices, Floats]]:
+    """Yield batches of sets of neighbours, with the variable's partial correlations given each.
+
+    There is one with every neighbour. It is NaN where the neighbour is in the set.
+    """
+    members, margin = np.append(around, variable), geometry_of(moments).margin
+    block = correlation[np.ix_(members, members)]
+    subsets = combinations(range(len(around)), depth)
+    while batch := list(islice(subsets, max(_BATCH // (depth * len(members)), 1))):
+        sets, each = np.array(batch), np.arange(len(batch))
+        rows = block[sets]
+        # Gram–Schmidt on all the sets at once.
+        for step in range(depth):
+            overlaps = rows[each, :step, sets[:, step]]
+            rows[:, step] -= np.einsum("bk,bkm->bm", overlaps, rows[:, :step])
+            pivots = rows[each, step, sets[:, step]]
+            rows[:, step] /= np.sqrt(np.maximum(pivots, margin))[:, None]
+        variances = 1 - np.einsum("bkm,bkm->bm", rows, rows)
+        variances[each[:, None], sets] = np.nan
+        for number, place in np.argwhere(variances <= margin):
+            require_independent(moments, members[np.append(sets[number], place)])
+        covariances = block[-1] - np.einsum("bk,bkm->bm", rows[:, :, -1], rows)
+        yield around[sets], (covariances / np.sqrt(variances * variances[:, -1:]))[:, :-1]

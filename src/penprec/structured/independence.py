@@ -1,0 +1,213 @@
+"""Tests that partial correlations are 0."""
+
+import math
+import warnings
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special, stats
+
+from penprec.estimators.penalised import PenalisedPrecision
+from penprec.exceptions import SuspiciousFitWarning
+from penprec.existence.geometry import geometry_of
+from penprec.extras import import_extra
+from penprec.moments import Moments
+from penprec.structured.base import SampleSizeError, locate_sets
+from penprec.structured.report import diagnose
+from penprec.typing import Floats, Indices, Mask, Names
+from penprec.validation import check_choice, check_number
+
+CORRECTIONS = ("holm", "bonferroni", "bh", "by", None)
+
+
+class IndependenceTest(NamedTuple):
+    """A partial correlation, with its t statistic, degrees of freedom and two-sided p-value."""
+
+    partial_correlation: float
+    statistic: float
+    df: float
+    p_value: float
+
+
+@dataclass(frozen=True, eq=False)
+class PartialCorrelationTests:
+    """A test for each pair of variables, given all the others. It can be passed as a graph.
+
+    Attributes
+    ----------
+    partial_correlation, p_value, adjusted_p_value : ndarray of shape (p, p)
+        The diagonals are 1.
+    adjacency : ndarray of shape (p, p)
+        Whether each pair's adjusted p-value is at most `alpha`.
+    df : float
+        The degrees of freedom of each t statistic.
+    names : tuple of str or None
+        The variables' names.
+    """
+
+    partial_correlation: Floats = field(repr=False)
+    p_value: Floats = field(repr=False)
+    adjusted_p_value: Floats = field(repr=False)
+    adjacency: Mask = field(repr=False)
+    df: float
+    names: Names
+
+    def to_frame(self) -> Any:
+        """Return a data frame with a row for each pair, the most significant first."""
+        ends = np.triu_indices(len(self.adjacency), 1)
+        source, target = np.array(self.names or range(len(self.adjacency)))[np.array(ends)]
+        columns = {"source": source, "target": target}
+        for name in ("partial_correlation", "p_value", "adjusted_p_value"):
+            columns[name] = getattr(self, name)[ends]
+        frame = import_extra("pandas", "to_frame()").DataFrame(columns)
+        frame["significant"] = self.adjacency[ends]
+        return frame.sort_values("p_value", kind="stable", ignore_index=True)
+
+
+def partial_correlation_tests(
+    X: Any,
+    *,
+    alpha: float = 0.05,
+    correction: str | None = "holm",
+    covariance: Any = "empirical",
+    assume_centered: bool = False,
+    n_samples: float | None = None,
+) -> PartialCorrelationTests:
+    """Test every pair for independence given all the other variables, by exact t tests.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, p)
+        The data, with n > p; or with covariance="precomputed" the covariance matrix.
+    alpha : float, default=0.05
+        The error rate to hold.
+    correction : {"holm", "bonferroni", "bh", "by", None}, default="holm"
+        The first two bound the chance of any false edge. "by" (Benjamini–Yekutieli) bounds the
+        false discovery rate, as "bh" (Benjamini–Hochberg) does under positive dependence.
+    covariance, assume_centered, n_samples
+        As in `PenalisedPrecision` and its `fit`.
+
+    Returns
+    -------
+    PartialCorrelationTests
+
+    Examples
+    --------
+    >>> from penprec.datasets import make_chain
+    >>> tests = partial_correlation_tests(make_chain(500, 10, random_state=0).X)
+    >>> int(tests.to_frame().significant.sum())
+    9
+    """
+    check_number("alpha", alpha, 0, 1, closed="()")
+    check_choice("correction", correction, CORRECTIONS)
+    moments = read_moments(X, covariance, assume_centered, n_samples)
+    partial, df = _partial_correlations(moments, np.arange(moments.n_features), assume_centered)
+    warn_unless_wishart(covariance)
+    pairs = np.triu_indices(len(partial), 1)
+    p_value, adjusted = np.ones((2, *partial.shape))
+    p_value[pairs] = p_value[pairs[::-1]] = _t_test(partial[pairs], df)[1]
+    adjusted[pairs] = adjusted[pairs[::-1]] = adjust(p_value[pairs], correction)
+    return PartialCorrelationTests(partial, p_value, adjusted, adjusted <= alpha, df, moments.names)
+
+
+def independence_test(
+    X: Any,
+    first: Any,
+    second: Any,
+    given: Any = (),
+    *,
+    covariance: Any = "empirical",
+    assume_centered: bool = False,
+    n_samples: float | None = None,
+) -> IndependenceTest:
+    """Test two variables for independence given some others, by an exact t test.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, p)
+        The data, or with covariance="precomputed" the covariance matrix.
+    first, second : name
+        The two variables.
+    given : name or list of names, optional
+        The variables to condition on.
+    covariance, assume_centered, n_samples
+        As in `PenalisedPrecision` and its `fit`.
+
+    Returns
+    -------
+    IndependenceTest
+    """
+    moments = read_moments(X, covariance, assume_centered, n_samples)
+    sets = locate_sets(first, second, given, moments.n_features, moments.names)
+    if len(sets[0]) + len(sets[1]) > 2:
+        raise ValueError("first and second must each be one variable. Test the pairs in turn.")
+    partial, df = _partial_correlations(moments, np.concatenate(sets), assume_centered)
+    warn_unless_wishart(covariance)
+    statistic, p_value = _t_test(partial[0, 1], df)
+    return IndependenceTest(float(partial[0, 1]), float(statistic), df, float(p_value))
+
+
+def read_moments(X: Any, covariance: Any, assume_centered: bool, n: float | None) -> Moments:
+    """Read data or a covariance as the estimators do, and require the sample size."""
+    reader = PenalisedPrecision(covariance=covariance, assume_centered=assume_centered)
+    moments = reader._moments(X, None, n)
+    if moments.n_samples is None:
+        raise SampleSizeError(
+            "Tests on a precomputed covariance need its sample size: n_samples=n."
+        )
+    return moments
+
+
+def warn_unless_wishart(covariance: Any) -> None:
+    if not (isinstance(covariance, str) and covariance in ("empirical", "precomputed")):
+        warnings.warn(
+            f"The test's law is that of a Gaussian sample covariance, so with covariance="
+            f"{covariance!r} its p-values may be too small.",
+            SuspiciousFitWarning,
+            stacklevel=3,
+        )
+
+
+def require_independent(moments: Moments, variables: Indices) -> None:
+    """Refuse variables among which partial correlations are not defined."""
+    geometry = geometry_of(moments)
+    if not geometry.independent(variables):
+        cause, remedy = diagnose(geometry, np.sort(variables))
+        raise ValueError(f"The partial correlations are not defined. {cause} {remedy}")
+
+
+def _partial_correlations(
+    moments: Moments, variables: Indices, is_mean_known: bool
+) -> tuple[Floats, float]:
+    """Return the partial correlations within some variables, and their degrees of freedom."""
+    require_independent(moments, variables)
+    df = (moments.n_samples or math.nan) + is_mean_known - len(variables)
+    if df <= 0:
+        raise ValueError(
+            f"A test on {len(variables)} variables needs more samples than {moments.n_samples:g}."
+        )
+    precision = np.linalg.inv(geometry_of(moments).block(variables))
+    roots = np.sqrt(precision.diagonal())
+    partial = -(precision + precision.T) / 2 / np.outer(roots, roots)
+    np.fill_diagonal(partial, 1.0)
+    return partial, df
+
+
+def _t_test(partial: Floats, df: float) -> tuple[Floats, Floats]:
+    statistic = partial * np.sqrt(df / (1 - partial**2))
+    return statistic, 2 * special.stdtr(df, -np.abs(statistic))
+
+
+def adjust(p_values: Floats, correction: str | None) -> Floats:
+    """Return p-values that allow for the number of tests."""
+    count = len(p_values)
+    if correction is None or count < 2:
+        return p_values
+    if correction in ("bh", "by"):
+        return stats.false_discovery_control(p_values, method=correction)
+    adjusted = count * p_values
+    if correction == "holm":
+        order = np.argsort(p_values)
+        adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(count, 0, -1))
+    return np.minimum(adjusted, 1.0)

@@ -1,0 +1,206 @@
+"""Estimators whose structure is one of conditional independence."""
+
+import warnings
+from typing import Any, Self
+
+import networkx as nx
+import numpy as np
+from scipy import sparse
+
+from penprec import graphs
+from penprec.exceptions import SuspiciousFitWarning
+from penprec.extras import import_extra
+from penprec.fit.task import MAX_ITER
+from penprec.structured.base import StructuredModel
+from penprec.structured.concentration import LinearConcentration
+from penprec.structured.directed import Directed
+from penprec.structured.equivalence import EquivalenceClass
+from penprec.structured.family import Family
+from penprec.structured.spaces import Span
+from penprec.structured.undirected import Undirected
+from penprec.typing import Floats, Names
+from penprec.validation import describe_columns
+
+
+class UndirectedGraphModel(StructuredModel):
+    """The maximum likelihood estimate with zeros in the precision matrix off a known graph.
+
+    A chordal graph is fitted in closed form. Existence is decided first, even when n < p.
+
+    Parameters
+    ----------
+    graph : adjacency matrix, list of pairs, networkx.Graph or fitted estimator
+        The pairs whose precision is free. Nodes are column names, or positions.
+    covariance : str or callable, default="empirical"
+        How S is computed from X, as in `PenalisedPrecision`. "precomputed" takes X for S.
+    assume_centered : bool, default=False
+        Whether the mean is known to be zero.
+    tol : float, default=1e-8
+        The bound on the score residual, on the correlation scale.
+    max_iter : int, default=10000
+        The most sweeps and Newton steps.
+
+    Attributes
+    ----------
+    precision_, covariance_, partial_correlation_ : ndarray of shape (p, p)
+        The estimate, its inverse and its partial correlations.
+    existence_ : StructureReport
+        Why the estimate exists.
+
+    Examples
+    --------
+    >>> S = [[1.0, 0.5, 0.4], [0.5, 1.0, 0.5], [0.4, 0.5, 1.0]]
+    >>> model = UndirectedGraphModel([(0, 1), (1, 2)], covariance="precomputed")
+    >>> model.fit(S, n_samples=100).covariance_[0].round(3)
+    array([1.  , 0.5 , 0.25])
+    >>> round(model.deviance_, 2), model.df_, model.is_independent(0, 2, given=1)
+    (4.08, 1, True)
+    """
+
+    def __init__(
+        self,
+        graph: Any,
+        *,
+        covariance: Any = "empirical",
+        assume_centered: bool = False,
+        tol: float = 1e-8,
+        max_iter: int = MAX_ITER,
+    ) -> None:
+        self.graph = graph
+        self.covariance = covariance
+        self.assume_centered = assume_centered
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def _bind(self, size: int, names: Names) -> Family:
+        return Undirected(graphs.read_undirected(self.graph, size, names))
+
+    @property
+    def is_chordal_(self) -> bool:
+        """Whether the graph is chordal, so that the fit is in closed form."""
+        family = self._fitted[0]
+        return isinstance(family, Undirected) and family.orientation is not None
+
+
+class LinearConcentrationModel(StructuredModel):
+    """The maximum likelihood estimate whose precision is a linear combination of given matrices.
+
+    Parameters
+    ----------
+    basis : sequence of array-like of shape (p, p)
+        Independent symmetric matrices. Some combination must be positive definite.
+    covariance : str or callable, default="empirical"
+        How S is computed from X, as in `PenalisedPrecision`. "precomputed" takes X for S.
+    assume_centered : bool, default=False
+        Whether the mean is known to be zero.
+    tol : float, default=1e-8
+        The bound on the score residual.
+    max_iter : int, default=200
+        The most Newton steps.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> model = LinearConcentrationModel([np.eye(2)], covariance="precomputed")
+    >>> model.fit([[1.0, 0.5], [0.5, 3.0]]).coefficients_.round(3)
+    array([0.5])
+    """
+
+    def __init__(
+        self,
+        basis: Any,
+        *,
+        covariance: Any = "empirical",
+        assume_centered: bool = False,
+        tol: float = 1e-8,
+        max_iter: int = 200,
+    ) -> None:
+        self.basis = basis
+        self.covariance = covariance
+        self.assume_centered = assume_centered
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def _bind(self, size: int, names: Names) -> Family:
+        return LinearConcentration(Span.read(self.basis, None, size, names))
+
+    @property
+    def coefficients_(self) -> Floats:
+        """The coordinates of `precision_` in the basis."""
+        return self._fitted[1].coefficients
+
+
+class DAGModel(StructuredModel):
+    """The maximum likelihood estimate on a directed acyclic graph, by regressions.
+
+    It exists just if every variable has a positive variance given its parents. `edges()` and the
+    plots show the precision matrix, whose graph is the moral graph; `arrows()` shows the DAG.
+
+    Parameters
+    ----------
+    graph : adjacency matrix, list of pairs, networkx.DiGraph, DAGModel or EquivalenceClass
+        Entry (i, j), or the pair (i, j), is the arrow i → j. All the members of an equivalence
+        class give the same covariance, and an arbitrary one is fitted.
+    covariance : str or callable, default="empirical"
+        How S is computed from X, as in `PenalisedPrecision`. "precomputed" takes X for S.
+    assume_centered : bool, default=False
+        Whether the mean is known to be zero.
+
+    Examples
+    --------
+    >>> S = [[1.0, 0.0, 0.5], [0.0, 1.0, 0.3], [0.5, 0.3, 1.0]]
+    >>> model = DAGModel([(0, 2), (1, 2)], covariance="precomputed").fit(S)
+    >>> model.coefficients_[:, 2].round(3), model.residual_variances_.round(3)
+    (array([0.5, 0.3, 0. ]), array([1.  , 1.  , 0.66]))
+    >>> sorted(model.moral_graph().edges)
+    [(0, 1), (0, 2), (1, 2)]
+    """
+
+    def __init__(
+        self, graph: Any, *, covariance: Any = "empirical", assume_centered: bool = False
+    ) -> None:
+        self.graph = graph
+        self.covariance = covariance
+        self.assume_centered = assume_centered
+
+    def _bind(self, size: int, names: Names) -> Family:
+        graph = self.graph.dag() if isinstance(self.graph, EquivalenceClass) else self.graph
+        return Directed(graphs.read_dag(graph, size, names))
+
+    def _end_fit(self, X: Any, moments: Any, solution: Any) -> Self:
+        if ambiguous := solution.coefficients.ambiguous:
+            warnings.warn(
+                f"The parents of {describe_columns(ambiguous, moments.names)} are collinear, so "
+                "the estimate is not unique. The one with the smallest standardised coefficients "
+                "was chosen. Remove a redundant arrow to settle it.",
+                SuspiciousFitWarning,
+                stacklevel=3,
+            )
+        return super()._end_fit(X, moments, solution)
+
+    @property
+    def coefficients_(self) -> Floats:
+        """The regression weights: entry (i, j) belongs to the arrow i → j."""
+        root = sparse.csr_array(self._fitted[1].coefficients.root).toarray()
+        return np.where(self._family.adjacency, -root.T / root.diagonal(), 0.0)
+
+    @property
+    def residual_variances_(self) -> Floats:
+        """Each variable's variance given its parents."""
+        return self._fitted[1].coefficients.root.diagonal() ** -2.0
+
+    def arrows(self) -> Any:
+        """Return a data frame with each arrow's `source`, `target` and `coefficient`."""
+        ends = np.nonzero(self.adjacency_)
+        source, target = self._network.labels[np.array(ends)]
+        columns = {"source": source, "target": target, "coefficient": self.coefficients_[ends]}
+        return import_extra("pandas", "arrows()").DataFrame(columns)
+
+    def moral_graph(self) -> nx.Graph:
+        """Return the undirected graph that also joins the parents of each variable."""
+        family, solution, _ = self._fitted
+        return graphs.to_networkx(family.precision_support(), solution.names)
+
+    def equivalence_class(self) -> EquivalenceClass:
+        """Return the DAGs that no data can tell from this one."""
+        return EquivalenceClass.of_dag(self.adjacency_, self.solution_.names)

@@ -1,0 +1,123 @@
+"""Regress each variable on its parents: the closed form for every model that equals a DAG."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from penprec.existence.geometry import Geometry, geometry_of, is_definite
+from penprec.linalg import Entries
+from penprec.moments import Moments
+from penprec.structured.family import StructuredSolution
+from penprec.structured.report import StructureReport, is_indefinite
+from penprec.typing import Floats, Indices, Mask
+
+#: Words a refusal from the geometry, the parents followed by their child, and whether it is proved.
+Refuse = Callable[[Geometry, Indices, bool], StructureReport]
+
+
+class Regressions(NamedTuple):
+    """The factor T of a precision matrix TᵀT. Row i is variable i's standardised residual."""
+
+    root: Any
+    #: The variables whose parents are collinear, so that their coefficients are not unique.
+    ambiguous: tuple[int, ...] = ()
+
+    def precision(self) -> Entries:
+        product = self.root.T @ self.root
+        if not sparse.issparse(product):
+            return Entries.from_dense(product)
+        lower, diagonal = sparse.tril(product, -1), Entries.from_diagonal(product.diagonal())
+        pairs = np.hstack([diagonal.pairs, [lower.row, lower.col]]).astype(np.int32, order="C")
+        return Entries(diagonal.size, pairs, np.concatenate([diagonal.values, lower.data]))
+
+    def residual(self, arrows: Mask, S: Floats) -> float:
+        """Return how far the residuals are from unit variance, and from missing their parents."""
+        covariances = self.root @ S
+        variances = (self.root * covariances).sum(axis=1)
+        parents, children = np.nonzero(arrows)
+        correlations = covariances[children, parents] / np.sqrt(S.diagonal())[parents]
+        return float(max(np.abs(variances - 1).max(), np.abs(correlations).max(initial=0.0)))
+
+    def solution(
+        self, arrows: Mask, moments: Moments, existence: StructureReport
+    ) -> StructuredSolution:
+        objective = float(2 * np.log(self.root.diagonal()).sum()) - len(arrows)
+        residual = self.residual(arrows, moments.matrix)
+        return StructuredSolution(
+            self.precision(), existence, moments.names, objective, residual, coefficients=self
+        )
+
+
+def nested_families(arrows: Mask) -> list[tuple[list[int], int]]:
+    """Group the variables into chains, in which each one's parents are all that come before it.
+
+    Returns each chain with the number of its leading variables, which are only parents. A chain
+    shares one factorisation. For a chordal graph the chains are the maximal cliques.
+    """
+    children, parents = np.nonzero(arrows.T)
+    ends = np.searchsorted(children, np.arange(len(arrows) + 1))
+    chains: list[tuple[list[int], int]] = []
+    by_members: dict[frozenset[int], list[int]] = {}
+    for child in np.argsort(np.diff(ends), kind="stable").tolist():
+        own = parents[ends[child] : ends[child + 1]].tolist()
+        chain = by_members.pop(frozenset(own), None)
+        if chain is None:
+            chain = own
+            chains.append((chain, len(own)))
+        chain.append(child)
+        by_members[frozenset(chain)] = chain
+    return chains
+
+
+def regress(moments: Moments, arrows: Mask, refuse: Refuse) -> Regressions:
+    """Run the regressions, or raise `ExistenceError` unless every residual variance is positive."""
+    geometry = geometry_of(moments)
+    rows, columns, values, ambiguous = [], [], [], []
+    for chain, n_parents in nested_families(arrows):
+        for family, weights, is_unique in _chain(geometry, np.array(chain), n_parents, refuse):
+            rows.append(family[-1])
+            columns.append(family)
+            values.append(weights)
+            if not is_unique:
+                ambiguous.append(int(family[-1]))
+    places = np.repeat(rows, list(map(len, columns))), np.concatenate(columns)
+    entries = np.concatenate(values) / geometry.scale[places[1]]
+    root = sparse.csr_array((entries, places), shape=arrows.shape)
+    is_dense = root.nnz > arrows.size / 20 or len(arrows) < 100
+    return Regressions(root.toarray() if is_dense else root, tuple(sorted(ambiguous)))
+
+
+def _chain(
+    geometry: Geometry, chain: Indices, n_parents: int, refuse: Refuse
+) -> Iterator[tuple[Indices, Floats, bool]]:
+    """Yield each family, its row of T on the correlation scale, and whether that is unique."""
+    block = geometry.block(chain)
+    regular = len(chain)
+    if not is_definite(block.copy(), geometry.margin):
+        shifted = block - geometry.margin * np.eye(regular)
+        regular = max(lapack.dpotrf(shifted, lower=True)[1] - 1, 0)
+    if regular > n_parents:
+        factor = lapack.dpotrf(block[:regular, :regular], lower=True)[0]
+        inverse = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+        for last in range(n_parents, regular):
+            yield chain[: last + 1], inverse[last, : last + 1], True
+    for last in range(max(regular, n_parents), len(chain)):
+        yield chain[: last + 1], _on_collinear_parents(geometry, chain[: last + 1], refuse), False
+
+
+def _on_collinear_parents(geometry: Geometry, family: Indices, refuse: Refuse) -> Floats:
+    """Return the row with the least coefficients, if the child adds to its parents' rank."""
+    block = geometry.block(family)
+    values, vectors = np.linalg.eigh(block[:-1, :-1])
+    with_child = np.linalg.eigvalsh(block)
+    if is_indefinite(geometry, family):
+        refuse(geometry, family, True).require()
+    if np.sum(with_child > geometry.margin) <= np.sum(values > geometry.zero):
+        is_spanned = np.sum(with_child > geometry.zero) <= np.sum(values > geometry.margin)
+        refuse(geometry, family, bool(is_spanned)).require()
+    kept = values > geometry.zero
+    weights = np.append(-vectors[:, kept] @ (block[-1, :-1] @ vectors[:, kept] / values[kept]), 1.0)
+    return weights / np.sqrt(weights @ block @ weights)
