@@ -59,8 +59,7 @@ class Entries(NamedTuple):
 
     def sum_over_edges(self, amounts: Floats) -> Floats:
         """Add up, for each variable, an amount given for each edge."""
-        rows, columns = self.edges
-        return np.bincount(rows, amounts, self.size) + np.bincount(columns, amounts, self.size)
+        return np.add(*(np.bincount(ends, amounts, self.size) for ends in self.edges), dtype=float)
 
     def with_values(self, values: Floats) -> Self:
         return self._replace(values=values)

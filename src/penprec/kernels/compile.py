@@ -1,7 +1,11 @@
 """The one set of compiler options that every kernel uses."""
 
+import re
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import TypeVar, cast
 
 from numba import njit
@@ -18,14 +22,21 @@ _OPTIONS = {
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls, and cache it on disk.
-
-    The cache watches only the function's own file, so its helpers must live there too.
-    """
+    """Compile a function that Python calls, and cache it on disk."""
     compiled = njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # A read-only install without a cache folder compiles each time.
+    with suppress(OSError, RuntimeError):  # With no source or no cache folder, compile each time.
+        function.__qualname__ += "_" + _digest_of_imports(function.__code__.co_filename)
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+@cache
+def _digest_of_imports(filename: str) -> str:
+    """Fingerprint the kernel modules that a file imports, since numba watches only the file."""
+    path = Path(filename)
+    imported = re.findall(rb"from penprec\.kernels\.(\w+)", path.read_bytes())
+    sources = (path.with_name(f"{name.decode()}.py").read_bytes() for name in imported)
+    return f"{zlib.crc32(b''.join(sources)):08x}"
 
 
 def helper(function: Function) -> Function:

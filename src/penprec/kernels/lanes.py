@@ -2,7 +2,6 @@
 
 LLVM maps the type onto whatever vector registers the processor has. Offsets count elements
 from the start of a C-contiguous array and are not checked, so rows are padded to `LANES`.
-numba's cache does not watch this file: delete `__pycache__` after changing it.
 """
 
 import operator
@@ -10,12 +9,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 LANES = 16
 _INT = ir.IntType(32)
+# An intrinsic's first parameter is not passed by its callers, which type checkers cannot know.
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
 
 class Lanes(types.Type):

@@ -5,6 +5,10 @@ Gram matrix W: find β such that w = Wβ lies in the box, on its lower face wher
 upper face where β < 0. Then θ_jj = 1 / (w_jj − βᵀw), and the rest of the column is −β·θ_jj.
 """
 
+from penprec.kernels.column import BETA, IMAGE, combine_rows, solve_working_set
+from penprec.kernels.working_set import admit, find_violators, keep_largest
+from typing import Any
+
 import numpy as np
 
 from penprec.kernels.compile import helper, kernel
@@ -33,230 +37,8 @@ SWEEPS, CHANGE, FLOORED, OVERSHOOT, WORK, PERSIST, STALLS, FORECAST = range(8)
 _COLUMN, _LAST_TOTAL, _TOTAL, _WORST, _WORST_STEP, _FLOORED, PROGRESS_SIZE = range(8, 15)
 # Why `ascend` returned.
 REACHED, OUT_OF_SWEEPS, AT_NOISE, SINGULAR, STRAINED, PAUSED, CROWDED = range(7)
-# Rows of the column's scratch space, one entry a member of the working set.
-_BETA, _FITTED, _LOW, _HIGH, _FACE, _RESIDUAL, _DIRECTION, _IMAGE = range(8)
 
-MAX_ROUNDS = 50
 WORK_PER_CALL = 2e9  # Multiplications before returning to Python, which may then see Ctrl-C.
-
-
-@helper
-def _combine_rows(
-    matrix: Floats,
-    starts: Indices,
-    factors: Floats,
-    count: int,
-    width: int,
-    out: Floats,
-) -> None:
-    """Set `out` to the sum of the rows at the offsets `starts`, times `factors`."""
-    at = 0
-    while at + 4 * LANES <= width:
-        a = b = c = d = zero(matrix)
-        for n in range(count):
-            offset, factor = starts[n] + at, factors[n]
-            a = a + load(matrix, offset) * factor
-            b = b + load(matrix, offset + LANES) * factor
-            c = c + load(matrix, offset + 2 * LANES) * factor
-            d = d + load(matrix, offset + 3 * LANES) * factor
-        store(out, at, a)
-        store(out, at + LANES, b)
-        store(out, at + 2 * LANES, c)
-        store(out, at + 3 * LANES, d)
-        at += 4 * LANES
-    while at < width:
-        a = b = zero(matrix)
-        for n in range(0, count - 1, 2):
-            a = a + load(matrix, starts[n] + at) * factors[n]
-            b = b + load(matrix, starts[n + 1] + at) * factors[n + 1]
-        if count & 1:
-            a = a + load(matrix, starts[count - 1] + at) * factors[count - 1]
-        store(out, at, a + b)
-        at += LANES
-
-
-@helper
-def _measure(scratch: Floats, size: int) -> tuple[float, float, float, float]:
-    """Store how far each entry of w is from where it belongs, and which β are non-zero.
-
-    Returns the largest such distance, βᵀw, β's product with the distances, and 1 + ‖β‖₁.
-    """
-    worst = quadratic = slack = length = zero(scratch)
-    for at in range(0, size, LANES):
-        beta, fitted = load(scratch[_BETA], at), load(scratch[_FITTED], at)
-        low, high = load(scratch[_LOW], at), load(scratch[_HIGH], at)
-        nearest = minimum(maximum(fitted, low), high)
-        residual = where_positive(beta, low, where_positive(beta * -1, high, nearest)) - fitted
-        magnitude = maximum(beta, beta * -1)
-        store(scratch[_RESIDUAL], at, residual)
-        store(scratch[_FACE], at, where_positive(magnitude, 1, 0))
-        worst = maximum(worst, maximum(residual, residual * -1))
-        quadratic, slack = quadratic + beta * fitted, slack + beta * residual
-        length = length + magnitude
-    return largest(worst), total(quadratic), total(slack), 1 + total(length)
-
-
-@helper
-def _descend(gram: Floats, scratch: Floats, size: int, tolerance: float) -> bool:
-    """Make one pass of coordinate descent over the zeros that violate; say if there were any."""
-    beta, fitted, low, high = scratch[_BETA], scratch[_FITTED], scratch[_LOW], scratch[_HIGH]
-    moved = False
-    for left in range(0, size, LANES):
-        residual = load(scratch[_RESIDUAL], left)
-        excess = maximum(residual, residual * -1) - tolerance
-        bits = positive_bits(where_positive(load(scratch[_FACE], left), 0, excess))
-        while bits:
-            a, moved = np.uintp(left + lowest_bit(bits)), True
-            bits &= bits - 1
-            step = beta[a] = (min(max(fitted[a], low[a]), high[a]) - fitted[a]) / gram[a, a]
-            for at in range(0, size, LANES):
-                store(fitted, at, load(fitted, at) + load(gram[a], at) * step)
-    return moved
-
-
-@helper
-def _refine(gram: Floats, starts: Indices, scratch: Floats, size: int, tolerance: float) -> int:
-    """Run conjugate gradients on the non-zeros, dropping any that reaches zero.
-
-    Coordinate descent crawls when variables share a strong factor, which costs this method
-    one more iteration. Returns the number of iterations.
-    """
-    beta, fitted, face = scratch[_BETA], scratch[_FITTED], scratch[_FACE]
-    residual, direction, image = scratch[_RESIDUAL], scratch[_DIRECTION], scratch[_IMAGE]
-    for at in range(0, size, LANES):
-        store(residual, at, load(residual, at) * load(face, at))
-    previous = np.inf
-    for iteration in range(2 * size + 10):
-        squares = worst = zero(gram)
-        for at in range(0, size, LANES):
-            square = load(residual, at) * load(residual, at)
-            squares, worst = squares + square, maximum(worst, square)
-        if not largest(worst) > tolerance * tolerance:
-            return iteration
-        norm = total(squares)
-        for at in range(0, size, LANES):
-            store(direction, at, load(direction, at) * (norm / previous) + load(residual, at))
-        previous = norm
-        _combine_rows(gram, starts, direction, size, size, image)
-        curvature = zero(gram)
-        for at in range(0, size, LANES):
-            curvature = curvature + load(image, at) * load(direction, at)
-        if not total(curvature) > 0:
-            return iteration
-        step, blocking = norm / total(curvature), -1
-        for at in range(0, size, LANES):
-            now = load(beta, at)
-            crossing = positive_bits((now + load(direction, at) * step) * now * -1)
-            while crossing:
-                a = at + lowest_bit(crossing)
-                crossing &= crossing - 1
-                if -beta[a] / direction[a] < step:
-                    step, blocking = -beta[a] / direction[a], a
-        for at in range(0, size, LANES):
-            moved = load(image, at) * step
-            store(beta, at, load(beta, at) + load(direction, at) * step)
-            store(fitted, at, load(fitted, at) + moved)
-            store(residual, at, load(residual, at) - moved * load(face, at))
-        if blocking >= 0:
-            beta[blocking] = face[blocking] = residual[blocking] = 0
-            previous = np.inf
-    return 2 * size + 10
-
-
-@helper
-def _keep_largest(keys: Floats, items: Indices, count: int, keep: int) -> None:
-    """Move the `keep` items with the largest keys to the front, by quickselect."""
-    left, right = 0, count - 1
-    while left < right:
-        pivot, i, j = keys[keep - 1], left, right
-        while i <= j:
-            while keys[i] > pivot:
-                i += 1
-            while keys[j] < pivot:
-                j -= 1
-            if i <= j:
-                keys[i], keys[j], items[i], items[j] = keys[j], keys[i], items[j], items[i]
-                i, j = i + 1, j - 1
-        if j < keep - 1:
-            left = i
-        if i > keep - 1:
-            right = j
-
-
-@helper
-def _find_violators(
-    column: Floats,
-    S: Floats,
-    bounds: Floats,
-    scale: Floats,
-    j: int,
-    limit: int,
-    tolerance: float,
-    barred: Indices,
-    violators: Indices,
-    excesses: Floats,
-) -> int:
-    """List the entries of the new column j, other than the barred, that lie outside the box."""
-    stride = S.shape[1]
-    above = j * stride if bounds.shape[1] > 1 else 0
-    below = above + (bounds.shape[0] - 1) * bounds.shape[1] * stride
-    count = 0
-    for at in range(0, limit, LANES):
-        offset = load(column, at) - load(S, j * stride + at)
-        unit = load(scale, at) * scale[j]
-        excess = maximum(
-            offset - load(bounds, above + at) * unit, offset * -1 - load(bounds, below + at) * unit
-        )
-        bits = positive_bits(excess - tolerance) & ~barred[at // LANES]
-        if bits:
-            store(excesses, stride + at, excess)
-            while bits:
-                i = at + lowest_bit(bits)
-                bits &= bits - 1
-                violators[count], excesses[count] = i, excesses[stride + i]
-                count += i < limit
-    return count
-
-
-@helper
-def _admit(
-    W: Floats,
-    S: Floats,
-    bounds: Floats,
-    scale: Floats,
-    j: int,
-    members: Indices,
-    known: int,
-    size: int,
-    gram: Floats,
-    scratch: Floats,
-    barred: Indices,
-) -> None:
-    """Extend the Gram matrix and the box from the first `known` members to `size`."""
-    panel = j & -LANES
-    row = j if bounds.shape[1] > 1 else 0
-    # Members past the end get an unbounded box, so that whole vectors can be processed.
-    store(scratch[_BETA], size, zero(W))
-    store(scratch[_LOW], size, zero(W) - np.inf)
-    store(scratch[_HIGH], size, zero(W) + np.inf)
-    for a in range(known, size):
-        i = np.uintp(members[a])
-        barred[i >> 4] |= 1 << (members[a] & 15)
-        for late in range(panel, j):  # These columns have been written only as rows so far.
-            W[i, np.uintp(late)] = W[np.uintp(late), i]
-        unit = scale[i] * scale[j]
-        scratch[_HIGH, a] = S[j, i] + bounds[0, row, i] * unit
-        scratch[_LOW, a] = S[j, i] - bounds[bounds.shape[0] - 1, row, i] * unit
-        if scratch[_HIGH, a] - scratch[_LOW, a] > 1e3:  # A face this far away cannot be reached.
-            face = scratch[_LOW, a] if scratch[_BETA, a] > 0 else scratch[_HIGH, a]
-            scratch[_BETA, a] *= abs(face) < 100
-    stride = gram.shape[1]
-    for top in range(known & -LANES, size, LANES):
-        for a in range(top, min(top + LANES, size)):
-            for left in range(0 if a >= known else top, top + 1, LANES):
-                store(gram, a * stride + left, gather(W, members[a] * W.shape[1], members, left))
-        for left in range(0, top, LANES):
-            transpose_tile(gram, top * stride + left, gram, left * stride + top)
 
 
 @helper
@@ -282,37 +64,6 @@ def _write_column(
             if left != panel:
                 transpose_tile(W, panel * stride + left, W, left * stride + panel)
     return np.sqrt(largest(change))
-
-
-@helper
-def _solve_working_set(
-    gram: Floats,
-    starts: Indices,
-    scratch: Floats,
-    size: int,
-    variance: float,
-    floor: float,
-    accuracy: float,
-    ceiling: float,
-    noise: float,
-) -> tuple[float, int]:
-    """Solve the lasso on the working set; return the tolerance met and the passes taken."""
-    beta, fitted = scratch[_BETA], scratch[_FITTED]
-    _combine_rows(gram, starts, beta, size, size, fitted)
-    passes, tolerance = 1, 0.0
-    for attempt in range(MAX_ROUNDS):
-        worst, quadratic, slack, length = _measure(scratch, size)
-        # An upper estimate of the Schur complement, the scale on which errors in W matter.
-        schur = max(variance - quadratic - 2 * slack, floor)
-        scale = min(schur / (length if abs(slack) > 0.1 * schur else 1), ceiling)
-        # Repeated attempts near the rounding error only chase it.
-        tolerance = max(accuracy * scale, noise * (1 + attempt * attempt / 2))
-        if not worst > tolerance:
-            break
-        if _descend(gram, scratch, size, tolerance):
-            _measure(scratch, size)
-        passes += 1 + _refine(gram, starts, scratch, size, tolerance / 2)
-    return tolerance, passes
 
 
 @helper
@@ -430,7 +181,7 @@ def ascend(
     indices = np.zeros((5, stride + LANES), np.int64)
     members, violators, barred = indices[0], indices[1], indices[2]
     gram_starts, starts = indices[3], indices[4]
-    beta, factors = scratch[_BETA], scratch[_IMAGE]
+    beta, factors = scratch[BETA], scratch[IMAGE]
     for a in range(capacity):
         gram_starts[a] = a * gram.shape[1]
 
@@ -451,12 +202,13 @@ def ascend(
             for at in range(stride // LANES):
                 barred[at] = 0
             barred[j // LANES] = 1 << (j % LANES)
-            known, size, count = 0, np.int64(neighbours[j, capacity]), 0
+            known, count = 0, 0
+            size: Any = np.int64(neighbours[j, capacity])
             for a in range(size):
                 members[a], beta[a] = neighbours[j, a], coefficients[j, a]
             while True:
-                _admit(W, S, bounds, scale, j, members, known, size, gram, scratch, barred)
-                tolerance, passes = _solve_working_set(
+                admit(W, S, bounds, scale, j, members, known, size, gram, scratch, barred)
+                tolerance, passes = solve_working_set(
                     gram, gram_starts, scratch, size, wanted_variance, floor[j],
                     accuracy, ceiling, noise,
                 )  # fmt: skip
@@ -464,9 +216,9 @@ def ascend(
                 for a in range(size):
                     starts[count], factors[count] = members[a] * stride, beta[a]
                     count += beta[a] != 0
-                _combine_rows(W, starts, factors, count, limit, column)
+                combine_rows(W, starts, factors, count, limit, column)
                 progress[WORK] += passes * size * size + (count + 4) * limit
-                found = _find_violators(
+                found = find_violators(
                     column, S, bounds, scale, j, limit, tolerance, barred, violators, excesses
                 )
                 if not found:
@@ -475,7 +227,7 @@ def ascend(
                 if size + admitted > capacity:
                     return CROWDED
                 if admitted < found:
-                    _keep_largest(excesses, violators, found, admitted)
+                    keep_largest(excesses, violators, found, admitted)
                 for a in range(admitted):
                     members[size + a], beta[size + a] = violators[a], 0
                 known, size = size, size + admitted

@@ -64,7 +64,7 @@ class _Point:
     def kinks(self, working: Entries) -> Mask:
         """Mark the entries that must stop at zero."""
         kinked = np.broadcast_to(self.widths.any(axis=0), self.precision.shape)
-        return working.read(kinked) & (working.counts == 2)
+        return kinked[tuple(working.pairs)] & (working.counts == 2)
 
 
 class _Model:

@@ -64,8 +64,11 @@ class Problem:
         if self.partial:  # A flat charge is the same on either scale, and so is no charge at all.
             is_free = penalty.is_linear and slope_at_zero(penalty) == 0
             self.partial = not (penalty.counts_edges or is_free)
-        self.deviations = moments.scale if self.standardise else np.ones(moments.n_features)
-        self.normaliser, self.strictness = 1 / moments.scale, 1.0
+        self.deviations = (
+            moments.scale if self.standardise else _ALIKE[0, 0].repeat(len(moments.scale))
+        )
+        self.normaliser: Floats = np.reciprocal(moments.scale)
+        self.strictness = 1.0
         if self.diagonal is not None:
             fitted = self._fitted_variances(self.diagonal)
             self.normaliser = fitted**-0.5
@@ -73,7 +76,7 @@ class Problem:
             shares = (moments.variances / fitted)[moments.variances > 0]
             self.strictness = max(shares.min(initial=1.0), 1e-4)
         self.units = self.deviations * self.normaliser
-        self.multipliers = _ALIKE
+        self.multipliers: Floats = _ALIKE
         if penalty.weights is not None or not penalty.positive == penalty.negative == 1:
             positive, negative = penalty.multipliers()
             same = positive is negative
@@ -111,12 +114,12 @@ class Problem:
         return float(np.exp(2 * np.log(self.units).mean()))
 
     def block(self, variables: Indices) -> Block:
-        source, indices = self.moments.factor, np.arange(len(variables))
+        source, indices = self.moments.factor, variables
         if source is not None and splits_from_data(self.moments):
             columns = source.take(variables, axis=1)
-            source = columns.T @ columns
+            source, indices = columns.T @ columns, np.arange(len(variables))
         else:
-            source, indices = self.moments.matrix, variables
+            source = self.moments.matrix
         multipliers = self.multipliers
         if multipliers.shape[1] > 1:
             multipliers = multipliers[:, variables[:, None], variables]
@@ -135,7 +138,7 @@ class Problem:
         moments, p = self.moments, self.moments.n_features
         limit = p if p <= ALWAYS_FITS else math.isqrt(available_memory() // self._bytes_per_entry)
         if self.partial:  # The threshold of a pair depends on the estimate.
-            groups = [np.arange(p)]
+            groups: list[Indices] = [np.arange(p)]
         elif splits_from_data(moments):
             groups = split_data(moments, self.multipliers, weight, self.deviations, limit)
         else:
