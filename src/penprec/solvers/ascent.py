@@ -80,7 +80,7 @@ class Ascent:
         matrix.eliminate_zeros()
         degrees = np.diff(matrix.indptr)
         while degrees.max() > self.coefficients.shape[1]:
-            self._double_capacity()
+            self._grow_capacity()
         rows = np.repeat(np.arange(self.size), degrees)
         places = np.arange(matrix.nnz) - matrix.indptr[rows]
         self.neighbours[rows, places], self.neighbours[:, -1] = matrix.indices, degrees
@@ -113,8 +113,8 @@ class Ascent:
         """Switch to float64, and say whether that was still possible."""
         if self.W.dtype == np.float64:
             return False
-        single = self.W
-        del self.S
+        single = self.W.copy()
+        del self.W, self.S  # Frees their shared buffer first.
         self._load(np.float64)
         self.W[:] = single
         self.coefficients = self.coefficients.astype(np.float64)
@@ -127,9 +127,9 @@ class Ascent:
             self.set_box(self.slope)
         return True
 
-    def _double_capacity(self) -> None:
+    def _grow_capacity(self) -> None:
         old = self.coefficients.shape[1]
-        capacity = min(2 * old, self.stride)
+        capacity = min(-(-3 * old // (2 * LANES)) * LANES, self.stride)
         neighbours = np.zeros((self.size, capacity + 1), np.int32)
         coefficients = np.zeros((self.size, capacity), self.W.dtype)
         neighbours[:, :old], neighbours[:, -1] = self.neighbours[:, :-1], self.neighbours[:, -1]
@@ -148,7 +148,7 @@ class Ascent:
                 self.progress, goal, last_sweep, adapt, LEAST_MARGIN[self.W.dtype],
             )  # fmt: skip
             if status == sweep.CROWDED:
-                self._double_capacity()
+                self._grow_capacity()
             elif status == sweep.STRAINED:
                 self._start_from_shrinkage()
             elif status == sweep.SINGULAR and self.use_double_precision():

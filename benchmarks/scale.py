@@ -1,0 +1,94 @@
+"""Genome-scale fits, and a sweep's speed against the memory bandwidth.
+
+Run as `python -m benchmarks.scale`. Each fit has a process of its own, so that its peak
+resident memory, which includes the interpreter and the data, is its own.
+"""
+
+import resource
+import sys
+import time
+import timeit
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import numpy as np
+
+from penprec import PenalisedPrecision, datasets, moments
+from penprec.linalg import component_labels
+from penprec.penalties import L1, MCP
+from penprec.solvers.ascent import Ascent
+from penprec.solvers.problem import Problem
+
+
+def modules(n, p, size=50):
+    """Groups of variables with correlation 0.6, shuffled."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, p))
+    X += np.sqrt(1.5) * rng.standard_normal((n, p // size))[:, rng.permutation(p) // size]
+    return X
+
+
+def chain(n, p):
+    X = np.random.default_rng(0).standard_normal((n, p))
+    for j in range(1, p):
+        X[:, j] = 0.6 * X[:, j - 1] + 0.8 * X[:, j]
+    return X
+
+
+FITS = [
+    (modules, 200, 50_000, L1(0.45)),
+    (modules, 200, 50_000, MCP(0.45)),
+    (chain, 200, 10_000, L1(0.22)),
+    (modules, 200, 50_000, L1(0.1)),
+]
+
+
+def fit(make, n, p, penalty):
+    model = PenalisedPrecision(penalty, diagonal="auto", standardise=True)
+    model.fit(make(n, 500))
+    X, start = make(n, p), time.perf_counter()
+    try:
+        solution = model.fit(X).solution_
+    except MemoryError as refusal:
+        solution, note = None, str(refusal)
+    seconds = time.perf_counter() - start
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    if solution is not None:
+        largest = np.bincount(component_labels(solution.entries.edges, p)).max()
+        note = f"{solution.n_edges} edges, largest component {largest}, "
+        note += f"residual at most {solution.kkt_residual:.0e}"
+    gibibytes = peak / (2**30 if sys.platform == "darwin" else 2**20)
+    return (
+        f"| {make.__name__}, {n} × {p} | `{penalty!r}` | {seconds:.1f} | {gibibytes:.2f} | {note} |"
+    )
+
+
+def bandwidth(p, alpha):
+    """Compare the rows that a late sweep reads with one core reading an array as large as W and S."""
+    data = moments.empirical(datasets.make_random(1000, p, random_state=0).X)
+    problem = Problem(data, L1(alpha), None, standardise=True)
+    ascent = Ascent(problem.block(max(problem.split(alpha), key=len)), alpha)
+    ascent.run(0.0, 3)
+    seconds = min(timeit.repeat(lambda: ascent.run(0.0, ascent.n_sweeps + 1), number=1, repeat=3))
+    # Each column reads its neighbours' rows and its rows of S and W, and writes W twice.
+    moved = (ascent.neighbours[:, -1] + 4).sum() * ascent.W[0].nbytes
+    array = np.ones(2 * ascent.W.size, np.float32)
+    streamed = array.nbytes / min(timeit.repeat(array.max, number=3, repeat=5)) * 3
+    rates = f"{moved / seconds / 1e9:.0f} | {streamed / 1e9:.0f}"
+    return f"| {p} | {array.nbytes / 1e6:.0f} | {seconds * 1e3:.1f} | {rates} |"
+
+
+def main():
+    print("| Data | Penalty | Seconds | Peak GiB | Result |\n|---|---|---|---|---|")
+    for case in FITS:
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            print(pool.submit(fit, *case).result(), flush=True)
+    print(
+        "\n| p | W and S, MB | Sweep, ms | Sweep, GB/s | Streaming, GB/s |\n|---|---|---|---|---|"
+    )
+    for p, alpha in [(1000, 0.08), (3000, 0.09)]:
+        print(bandwidth(p, alpha), flush=True)
+
+
+if __name__ == "__main__":
+    main()
