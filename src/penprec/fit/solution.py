@@ -2,20 +2,16 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-from scipy import sparse
-
 from penprec.existence import ExistenceReport
-from penprec.lazy import lazy
-from penprec.linalg import Entries
+from penprec.fit.views import PrecisionViews
 from penprec.penalties.base import DiagonalPenalty, Penalty
 from penprec.solvers.charges import Charges
 from penprec.solvers.problem import Result
-from penprec.typing import Floats, Indices, Names
+from penprec.typing import Names
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution:
+class Solution(PrecisionViews):
     """An estimate of the precision matrix, in the data's units, with its certificates.
 
     It is stored sparsely. Dense matrices and whatever needs a factorisation are computed on
@@ -38,10 +34,8 @@ class Solution:
     names: Names = None
     n_samples: float | None = None
 
-    @property
-    def entries(self) -> Entries:
-        """The diagonal, and each edge once."""
-        return self._result.outcome.entries
+    def __post_init__(self) -> None:
+        vars(self)["entries"] = self._result.outcome.entries
 
     @property
     def penalty(self) -> Penalty:
@@ -81,33 +75,6 @@ class Solution:
         """The number of non-zero pairs."""
         return len(self.entries.edge_values)
 
-    @lazy
-    def precision(self) -> Floats:
-        """The precision matrix, dense."""
-        return self.entries.to_dense()
-
-    @lazy
-    def sparse_precision(self) -> sparse.csr_array:
-        """The precision matrix, sparse."""
-        return self.entries.to_sparse()
-
-    @lazy
-    def covariance(self) -> Floats:
-        """The inverse of `precision`."""
-        return self.entries.inverse()
-
-    @lazy
-    def partial_correlation(self) -> Floats:
-        """The partial correlations −θ_ij / √(θ_ii θ_jj), with 1 on the diagonal."""
-        scaled = self.entries.scaled(self.entries.diagonal**-0.5)
-        values = np.concatenate([np.ones(scaled.size), -scaled.edge_values])
-        return scaled.with_values(values).to_dense()
-
-    @lazy
-    def log_determinant(self) -> float:
-        """log det Θ."""
-        return self.entries.log_determinant()
-
     @property
     def unpenalised_objective(self) -> float:
         """log det Θ − tr(SΘ)."""
@@ -117,23 +84,6 @@ class Solution:
     def objective(self) -> float:
         """log det Θ − tr(SΘ) − Pen(Θ), where a zero entry is charged nothing."""
         return self.unpenalised_objective - self._charges.charge(self.entries)
-
-    @lazy
-    def _whitening(self) -> list[tuple[Indices, Floats]]:
-        roots = []
-        for variables, part in self.entries.blocks():
-            deviations = np.sqrt(part.inverse().diagonal())
-            eigenvalues, vectors = np.linalg.eigh(part.scaled(deviations).to_dense())
-            root = (vectors * np.sqrt(np.maximum(eigenvalues, 0))) @ vectors.T
-            roots.append((variables, root / deviations[:, None]))
-        return roots
-
-    def whiten(self, centred: Floats) -> Floats:
-        """Decorrelate centred rows, by the symmetric root on the correlation scale."""
-        white = np.empty_like(centred)
-        for variables, root in self._whitening:
-            white[:, variables] = centred[:, variables] @ root
-        return white
 
     def __repr__(self) -> str:
         return (
