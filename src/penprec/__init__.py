@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from penprec import bayes, datasets, moments, penalties
+from penprec import bayes, datasets, inference, moments, penalties
 from penprec.estimators.bayesian import BayesianPrecision
 from penprec.estimators.criterion import PenalisedPrecisionIC
 from penprec.estimators.cross_validated import PenalisedPrecisionCV
@@ -37,6 +37,7 @@ __all__ = [
     "check_existence",
     "datasets",
     "graphical_lasso",
+    "inference",
     "moments",
     "penalties",
     "solve",
@@ -46,7 +47,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    # Loaded on first use, because it brings in networkx.
-    if name == "structured":
-        return import_module("penprec.structured")
+    # Loaded on first use, because they bring in networkx and matplotlib.
+    if name in ("structured", "plotting"):
+        return import_module(f"penprec.{name}")
     raise AttributeError(f"module 'penprec' has no attribute {name!r}")

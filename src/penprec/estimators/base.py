@@ -12,6 +12,7 @@ from penprec.estimators.fitted import FittedGaussian
 from penprec.estimators.results import FittedResults
 from penprec.estimators.scoring import RowScoring
 from penprec.exceptions import SuspiciousFitWarning
+from penprec.inference.source import Source, mark_weights
 from penprec.moments import Moments, Table, estimate, read_table
 from penprec.moments.methods import allows_nan, is_precomputed
 from penprec.penalties.base import DiagonalPenalty, Penalty
@@ -62,12 +63,13 @@ class GaussianEstimator(
             check_choice("assume_centered", self.assume_centered, (True, False))
             if sample_weight is not None:
                 raise ValueError('sample_weight needs data, but covariance is "precomputed".')
-            return Moments.from_matrix(X, n_samples, "X")
+            return Moments.from_matrix(X, n_samples, "X", copy=True)
         table = read_table(X, self.covariance)
         if n_samples is not None:
             raise ValueError('n_samples goes with covariance="precomputed"; data have their own.')
         _check_rows(table, self.assume_centered)
-        return estimate(table, self.covariance, sample_weight, self.assume_centered)
+        moments = estimate(table, self.covariance, sample_weight, self.assume_centered)
+        return mark_weights(moments, sample_weight)
 
     def _end_fit(self, X: Any, moments: Moments, solution: FittedGaussian) -> Self:
         if moments.names is not None and all(
@@ -78,6 +80,8 @@ class GaussianEstimator(
         location = moments.location
         self.location_ = np.zeros(moments.n_features) if location is None else location
         self._margins, self._categories = moments.margins, moments.categories
+        covariance = getattr(self, "covariance", None)
+        self._source = Source.of(moments, covariance, self.assume_centered)
         self.n_iter_ = solution.n_iter
         self.solution_ = solution
         return self

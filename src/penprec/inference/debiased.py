@@ -1,0 +1,157 @@
+"""De-biased estimates, with their intervals and tests."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from penprec.inference.intervals import EdgeIntervals, Matrix, check_request
+from penprec.lazy import lazy
+from penprec.network import Network
+from penprec.typing import Floats, Names
+from penprec.validation import check_choice, check_number
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Debiased:
+    """What `debias` returns. The estimate is dense, and need not be positive definite.
+
+    Attributes
+    ----------
+    precision : ndarray of shape (p, p)
+        The de-biased precision matrix, in the data's units.
+    standard_error : ndarray of shape (p, p)
+        The standard error of each entry.
+    names : tuple of str or None
+        The variables' names.
+    degrees_of_freedom : ndarray of shape (p,)
+        The samples that each variable has left for its standard errors.
+    """
+
+    precision: Floats
+    standard_error: Floats
+    names: Names
+    degrees_of_freedom: Floats
+
+    @lazy
+    def partial_correlation(self) -> Floats:
+        """The de-biased partial correlations, with 1 on the diagonal."""
+        root = np.sqrt(self.precision.diagonal())
+        partial = np.clip(-self.precision / np.outer(root, root), -1, 1)
+        np.fill_diagonal(partial, 1.0)
+        return partial
+
+    @lazy
+    def p_values(self) -> Floats:
+        """Two-sided p-values for a zero entry, with NaN on the diagonal."""
+        values = 2 * special.ndtr(-np.abs(self.precision / self.standard_error))
+        np.fill_diagonal(values, np.nan)
+        return values
+
+    def adjusted_p_values(self, correction: str = "bh") -> Floats:
+        """Return p-values adjusted for the false-discovery rate over all pairs.
+
+        Parameters
+        ----------
+        correction : {"bh", "by"}, default="bh"
+            Benjamini and Hochberg's, or Benjamini and Yekutieli's, which is stricter and holds
+            under any dependence among the tests.
+
+        Returns
+        -------
+        ndarray of shape (p, p)
+            With NaN on the diagonal.
+        """
+        check_choice("correction", correction, ("bh", "by"))
+        pairs = np.triu_indices(len(self.precision), 1)
+        adjusted = np.full_like(self.precision, np.nan)
+        values = stats.false_discovery_control(self.p_values[pairs], method=correction)
+        adjusted[pairs] = adjusted[pairs[::-1]] = values
+        return adjusted
+
+    def confidence_interval(
+        self, level: float = 0.95, matrix: Matrix = "precision"
+    ) -> tuple[Floats, Floats]:
+        """Return an interval for each entry. Each has the level by itself, not all at once.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The chance that an interval covers its true value.
+        matrix : {"precision", "partial_correlation"}, default="precision"
+            Which entries. Partial correlations go through Fisher's transformation.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (p, p)
+        """
+        check_request(level, matrix)
+        quantile = -special.ndtri((1 - level) / 2)
+        if matrix == "precision":
+            margin = quantile * self.standard_error
+            return self.precision - margin, self.precision + margin
+        with np.errstate(divide="ignore"):
+            centre = np.arctanh(self.partial_correlation)
+        margin = quantile * self._fisher_errors()
+        return np.tanh(centre - margin), np.tanh(centre + margin)
+
+    def _fisher_errors(self) -> Floats:
+        roots = self.degrees_of_freedom**-0.25
+        return np.outer(roots, roots)
+
+    @lazy
+    def _network(self) -> Network:
+        first, second = pairs = np.triu_indices(len(self.precision), 1)
+        order = np.argsort(-np.abs(self.partial_correlation[pairs]), kind="stable")
+        pairs = first[order], second[order]
+        values = self.partial_correlation[pairs], self.precision[pairs]
+        return Network(len(self.precision), self.names, np.array(pairs), *values)
+
+    def _intervals(self, level: float, matrix: Matrix) -> EdgeIntervals:
+        lower, upper = self.confidence_interval(level, matrix)
+        ends = tuple(self._network.ends)
+        return EdgeIntervals(self._network, lower[ends], upper[ends])
+
+    def edges(
+        self,
+        level: float = 0.95,
+        matrix: Matrix = "precision",
+        *,
+        fdr: float | None = None,
+        correction: str = "bh",
+    ) -> Any:
+        """Return every pair of variables with its uncertainty, strongest first.
+
+        Parameters
+        ----------
+        level, matrix
+            As in `confidence_interval`.
+        fdr : float, optional
+            Keep only the discoveries at this false-discovery rate.
+        correction : {"bh", "by"}, default="bh"
+            As in `adjusted_p_values`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `source`, `target`, and the de-biased `partial_correlation` and `precision`; the
+            `standard_error` and the `lower` and `upper` ends for `matrix`; `p_value` and
+            `adjusted_p_value`.
+        """
+        if fdr is not None:
+            check_number("fdr", fdr, 0, 1, closed="(]")
+        intervals, ends = self._intervals(level, matrix), tuple(self._network.ends)
+        errors = self.standard_error
+        if matrix == "partial_correlation":
+            errors = (1 - self.partial_correlation**2) * self._fisher_errors()
+        adjusted = self.adjusted_p_values(correction)[ends]
+        table = intervals.table(
+            errors[ends], p_value=self.p_values[ends], adjusted_p_value=adjusted
+        )
+        return table if fdr is None else table[adjusted <= fdr].reset_index(drop=True)
+
+    def __repr__(self) -> str:
+        found = np.count_nonzero(self.adjusted_p_values() <= 0.05) // 2
+        size = len(self.precision)
+        return f"<Debiased: {size} variables, {found} edges at a false-discovery rate of 0.05>"

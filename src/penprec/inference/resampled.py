@@ -1,0 +1,223 @@
+"""The edges of many refits, stored sparsely."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from penprec.inference.intervals import EdgeIntervals, Matrix, check_request
+from penprec.linalg import Entries
+from penprec.network import Network
+from penprec.typing import Floats, Indices
+
+# How many values are made dense at a time.
+_CHUNK = 2**20
+
+
+class Replicate(NamedTuple):
+    """One resample's graph and diagonal, or the `failure` that left it without them."""
+
+    fit: tuple[Network, Floats] | None = None
+    alpha: float | None = None
+    failure: str = ""
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, estimator: Any) -> Self:
+        fit = estimator._network, estimator.solution_.entries.diagonal.copy()
+        return cls(fit, getattr(estimator, "alpha_", None))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bootstrap:
+    """What `bootstrap` returns. Its statistics are over the resamples that have an estimate.
+
+    Attributes
+    ----------
+    estimator : estimator
+        A clone, fitted on the data themselves.
+    n_resamples : int
+        How many resamples were drawn, with or without an estimate.
+    failures : dict of int to str
+        The error of each resample that has no estimate, by its number.
+    warnings : dict of int to tuple of str
+        The warnings of each resample that raised any. A warning does not exclude a resample.
+    precisions, partial_correlations : scipy.sparse.csc_array
+        The refitted values: a row for each resample with an estimate, and a column for each row of
+        `edges()`.
+    diagonals : ndarray
+        The diagonal of the precision matrix, with the same rows.
+    alphas : ndarray or None
+        The alpha chosen in each of those resamples, if the estimator chooses one.
+    """
+
+    estimator: Any
+    n_resamples: int
+    failures: dict[int, str]
+    warnings: dict[int, tuple[str, ...]]
+    precisions: sparse.csc_array
+    partial_correlations: sparse.csc_array
+    diagonals: Floats
+    alphas: Floats | None
+    _network: Network
+
+    @classmethod
+    def collect(cls, estimator: Any, replicates: Iterable[Replicate]) -> Self:
+        """Gather the refits of a fitted estimator."""
+        every = list(replicates)
+        failures = {number: each.failure for number, each in enumerate(every) if not each.fit}
+        if len(every) - len(failures) < 2:
+            raise ValueError(
+                f"{len(failures)} of {len(every)} resamples have no estimate, although the data "
+                "have one: a resample holds only about 63% of the distinct rows. The first says: "
+                f"{next(iter(failures.values()))}"
+            )
+        warned = {number: each.warnings for number, each in enumerate(every) if each.warnings}
+        networks, diagonals = zip(*(each.fit for each in every if each.fit), strict=True)
+        alphas = [each.alpha for each in every if each.alpha is not None]
+        network, precisions, partials = _align(estimator._network, networks)
+        values = precisions, partials, np.array(diagonals), np.array(alphas) if alphas else None
+        return cls(estimator, len(every), failures, warned, *values, network)
+
+    @property
+    def n_failed(self) -> int:
+        """How many resamples have no estimate."""
+        return len(self.failures)
+
+    @property
+    def _frequencies(self) -> Floats:
+        return np.diff(self.precisions.indptr) / len(self.diagonals)
+
+    @property
+    def inclusion_frequency(self) -> Floats:
+        """The share of the estimates that have each edge: p × p, with 0 on the diagonal."""
+        return self._dense(np.zeros(self._network.size), self._frequencies)
+
+    def _dense(self, diagonal: Floats, values: Floats) -> Floats:
+        entries = Entries.from_diagonal(diagonal)
+        pairs = np.hstack([entries.pairs, self._network.ends], dtype=np.int32)
+        pairs = np.ascontiguousarray(pairs)
+        return Entries(len(diagonal), pairs, np.concatenate([diagonal, values])).to_dense()
+
+    def _reduce(self, matrix: Matrix, statistic: Callable[[Floats], Floats]) -> Floats:
+        """Apply a statistic to each edge's values, zeros included."""
+        values = self.precisions if matrix == "precision" else self.partial_correlations
+        width = max(_CHUNK // values.shape[0], 1)
+        starts = range(0, max(values.shape[1], 1), width)
+        return np.hstack([statistic(values[:, at : at + width].toarray()) for at in starts])
+
+    def _intervals(self, level: float, matrix: Matrix) -> EdgeIntervals:
+        check_request(level, matrix)
+        lower, upper = self._reduce(matrix, lambda values: _percentiles(values, level))
+        return EdgeIntervals(self._network, lower, upper)
+
+    def confidence_interval(
+        self, level: float = 0.95, matrix: Matrix = "precision"
+    ) -> tuple[Floats, Floats]:
+        """Return the percentile interval of each entry.
+
+        It shows how the estimate varies. A penalised estimate is shrunk, and so is its interval,
+        which is therefore no test of an edge: `debias` gives one.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The share of the resamples inside the interval.
+        matrix : {"precision", "partial_correlation"}, default="precision"
+            Which entries.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (p, p)
+        """
+        _, lower, upper = self._intervals(level, matrix)
+        diagonals = self.diagonals if matrix == "precision" else np.ones_like(self.diagonals)
+        least, most = _percentiles(diagonals, level)
+        return self._dense(least, lower), self._dense(most, upper)
+
+    def edges(self, level: float = 0.95, matrix: Matrix = "precision") -> Any:
+        """Return the fitted edges, strongest first, then those that only resamples have.
+
+        Parameters
+        ----------
+        level, matrix
+            As in `confidence_interval`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `source`, `target`, and the `partial_correlation` and `precision` of the fit on the
+            data; the `standard_error` and the `lower` and `upper` ends for `matrix`; and the
+            `inclusion_frequency`.
+        """
+        intervals = self._intervals(level, matrix)
+        errors = self._reduce(matrix, _deviations)
+        return intervals.table(errors, inclusion_frequency=self._frequencies)
+
+    def _trouble(self) -> str:
+        """Describe the failures and the warnings, if there are any."""
+        parts = []
+        if self.failures:
+            parts.append(
+                f"{self.n_failed} of {self.n_resamples} resamples have no estimate (see "
+                f"`failures`). Frequencies and intervals describe the other {len(self.diagonals)}, "
+                f"which may not be typical. The first says: {next(iter(self.failures.values()))}"
+            )
+        if self.warnings:
+            parts.append(
+                f"{len(self.warnings)} of {self.n_resamples} resamples raised warnings (see "
+                f"`warnings`). The first says: {next(iter(self.warnings.values()))[0]}"
+            )
+        return "\n".join(parts)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Bootstrap: {self.n_resamples} resamples, {self.n_failed} without an estimate, "
+            f"{len(self.warnings)} with warnings, {self._network.n_edges} edges seen>"
+        )
+
+
+def _percentiles(values: Floats, level: float) -> Floats:
+    return np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
+
+
+def _deviations(values: Floats) -> Floats:
+    sizes = np.abs(values).max(axis=0)
+    sizes[sizes == 0] = 1.0
+    return (values / sizes).std(axis=0, ddof=1) * sizes  # Squares overflow in extreme units.
+
+
+def _codes(network: Network) -> Indices:
+    first, second = network.ends.astype(np.int64)
+    return first * network.size + second
+
+
+def _align(
+    whole: Network, refits: tuple[Network, ...]
+) -> tuple[Network, sparse.csc_array, sparse.csc_array]:
+    """List every edge seen, and return the refits' precisions and partial correlations on them."""
+    own = whole.n_edges
+    codes, places, counts = np.unique(
+        np.concatenate([_codes(each) for each in (whole, *refits)]),
+        return_inverse=True,
+        return_counts=True,
+    )
+    others = np.setdiff1d(np.arange(len(codes)), places[:own])
+    order = np.concatenate([places[:own], others[np.argsort(-counts[others], kind="stable")]])
+    fitted = (
+        np.pad(each, (0, len(others))) for each in (whole.partial_correlations, whole.precisions)
+    )
+    ends = np.array(np.divmod(codes[order], whole.size), dtype=np.int32)
+    layout = np.argsort(order)[places[own:]], np.cumsum([0, *(each.n_edges for each in refits)])
+
+    def gather(values: list[Floats]) -> sparse.csc_array:
+        shape = len(refits), len(codes)
+        return sparse.csr_array((np.concatenate(values), *layout), shape=shape).tocsc()
+
+    return (
+        Network(whole.size, whole.names, ends, *fitted),
+        gather([each.precisions for each in refits]),
+        gather([each.partial_correlations for each in refits]),
+    )

@@ -1,0 +1,228 @@
+"""Refit an estimator on rows drawn with replacement."""
+
+import threading
+import warnings
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+from joblib import Parallel, delayed
+from sklearn.base import clone
+from sklearn.model_selection import check_cv
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.validation import has_fit_parameter
+from threadpoolctl import ThreadpoolController
+
+from penprec.exceptions import SuspiciousFitWarning
+from penprec.inference.intervals import check_estimator
+from penprec.inference.resampled import Bootstrap, Replicate
+from penprec.inference.source import are_counts
+from penprec.moments import Table, read_table
+from penprec.moments.methods import is_precomputed
+from penprec.parallel import with_progress
+from penprec.typing import Floats, Indices
+from penprec.validation import check_choice, check_number, check_sample_weight
+
+Splits = list[tuple[Indices, Indices]]
+
+_QUIET = {"progress": False, "verbose": False, "n_jobs": 1}
+# Warning filters and BLAS limits belong to the whole process, so threads have to take turns.
+_PROCESS_STATE = threading.RLock()
+
+
+def bootstrap(
+    estimator: Any,
+    X: Any,
+    n_resamples: int = 1000,
+    *,
+    y: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> Bootstrap:
+    """Refit an estimator, with its choice of alpha, on rows drawn with replacement.
+
+    Resamples that have no estimate or that warn are recorded in the result, and summed up in one
+    warning. In cross-validation, each copy of a row stays in that row's own fold.
+
+    Parameters
+    ----------
+    estimator : estimator
+        Any of penprec's. It is cloned, so it need not be fitted and is not changed.
+    X : array-like of shape (n, p)
+        The data.
+    n_resamples : int, default=1000
+        How many resamples to fit.
+    y : array-like of shape (n,), optional
+        For a cross-validated estimator's splitter and `scoring`.
+    sample_weight : array-like of shape (n,), optional
+        Whole numbers: a row of weight w stands for w rows.
+    groups : array-like of shape (n,), optional
+        Labels of dependent rows, such as one person's or one month's, which are drawn together.
+        A cross-validated estimator's splitter gets them too.
+    random_state : int, Generator or RandomState, optional
+        Seeds the resamples, and the estimator if its own `random_state` is None.
+    n_jobs : int, optional
+        The number of joblib workers, processes by default. It does not change the result.
+    progress : bool, default=True
+        Whether to show a progress bar once the work has taken two seconds.
+
+    Returns
+    -------
+    Bootstrap
+
+    Examples
+    --------
+    >>> from penprec import PenalisedPrecisionIC
+    >>> from penprec.datasets import make_chain
+    >>> X = make_chain(500, 10, random_state=0).X
+    >>> result = bootstrap(PenalisedPrecisionIC(alphas=10), X, 20, random_state=0)
+    >>> int((result.edges().inclusion_frequency == 1).sum())
+    9
+    """
+    check_estimator(estimator, "bootstrap")
+    check_number("n_resamples", n_resamples, 2, integer=True)
+    check_choice("progress", progress, (True, False))
+    plan = _Plan.of(estimator, X, y, sample_weight, groups)
+    entropy = np.random.default_rng(random_state).integers(2**63, size=2)
+    first, *seeds = np.random.SeedSequence(entropy.tolist()).spawn(n_resamples + 1)
+    with _blas().limit(limits=1):
+        whole = plan.fit_whole(X, np.random.default_rng(first))
+    replicates = Parallel(n_jobs, return_as="generator")(map(delayed(plan.replicate), seeds))
+    result = Bootstrap.collect(whole, with_progress(replicates, "Bootstrap", progress, n_resamples))
+    if trouble := result._trouble():
+        warnings.warn(trouble, SuspiciousFitWarning, stacklevel=2)
+    return result
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    """Every fit gets one BLAS thread, so that rounding does not depend on n_jobs."""
+    return ThreadpoolController()
+
+
+@dataclass(frozen=True, eq=False)
+class _Plan:
+    """Everything that a worker needs. `clusters` numbers each row's group."""
+
+    estimator: Any
+    data: Any
+    n_rows: int
+    y: Any
+    weights: Floats | None
+    clusters: Indices | None
+    splits: Splits | None
+
+    @classmethod
+    def of(cls, estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> Self:
+        covariance = getattr(estimator, "covariance", None)
+        if is_precomputed(covariance):
+            raise ValueError(
+                'bootstrap resamples rows, which covariance="precomputed" does not have. Pass the '
+                "data, and name the method or give a function as covariance."
+            )
+        table = read_table(X, "empirical" if covariance is None else covariance)
+        weights = _read_counts(sample_weight, len(table))
+        clusters = None if groups is None else _read_groups(groups, len(table), weights)
+        X, y = indexable(X, y)
+        splits = None
+        if hasattr(estimator, "cv"):
+            splits = _read_splits(estimator.cv, table, y, groups)
+        # A table remembers which columns are ordinal, but a user's scorer expects the user's type.
+        data = table if getattr(estimator, "scoring", None) is None else X
+        if sample_weight is not None and not has_fit_parameter(estimator, "sample_weight"):
+            raise ValueError(
+                f"{type(estimator).__name__} takes no sample_weight. Repeat the rows instead."
+            )
+        return cls(clone(estimator), data, len(table), y, weights, clusters, splits)
+
+    def fit_whole(self, X: Any, random: np.random.Generator) -> Any:
+        """Fit the data themselves. Errors and warnings reach the caller as they are."""
+        return self._fit(X, self.y, self.weights, random, cv=self.splits)
+
+    def replicate(self, seed: np.random.SeedSequence) -> Replicate:
+        """Draw and fit one resample."""
+        random = np.random.default_rng(seed)
+        rows, weights = self._draw(random)
+        data = self.data
+        X = data.take(rows) if isinstance(data, Table) else _safe_indexing(data, rows)
+        y = None if self.y is None else _safe_indexing(self.y, rows)
+        with _PROCESS_STATE, _blas().limit(limits=1), warnings.catch_warnings(record=True) as seen:
+            warnings.simplefilter("always")
+            try:
+                fitted = self._fit(X, y, weights, random, cv=self._folds_of(rows), **_QUIET)
+                replicate = Replicate.of(fitted)
+            except ValueError as error:
+                replicate = Replicate(failure=f"{type(error).__name__}: {error}")
+        messages = (f"{each.category.__name__}: {each.message}" for each in seen)
+        return replicate._replace(warnings=tuple(dict.fromkeys(messages)))
+
+    def _draw(self, random: np.random.Generator) -> tuple[Indices, Floats | None]:
+        """Return the rows of a resample in their own order, with weights if the data have any."""
+        if self.clusters is not None:
+            size = self.clusters.max() + 1
+            counts = np.append(random.multinomial(size, np.full(size, 1 / size)), 0)[self.clusters]
+            counts = counts if self.weights is None else counts * self.weights
+        else:
+            weights = np.ones(self.n_rows) if self.weights is None else self.weights
+            counts = random.multinomial(round(weights.sum()), weights / weights.sum())
+        if self.weights is None:
+            return np.repeat(np.arange(self.n_rows), counts), None
+        return np.flatnonzero(counts), counts[counts > 0].astype(float)
+
+    def _folds_of(self, rows: Indices) -> Splits | None:
+        """Put each copy of a row where the row itself is, so none is in training and in testing."""
+        if self.splits is None:
+            return None
+        folds = [
+            (np.flatnonzero(np.isin(rows, train)), np.flatnonzero(np.isin(rows, test)))
+            for train, test in self.splits
+        ]
+        return [(train, test) for train, test in folds if len(train) and len(test)]
+
+    def _fit(
+        self, X: Any, y: Any, weights: Floats | None, random: np.random.Generator, **settings: Any
+    ) -> Any:
+        estimator = clone(self.estimator)
+        if getattr(estimator, "random_state", 0) is None:
+            settings["random_state"] = int(random.integers(2**31))
+        estimator.set_params(**{key: settings[key] for key in settings.keys() & vars(estimator)})
+        return estimator.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
+
+
+def _read_counts(sample_weight: Any, n_rows: int) -> Floats | None:
+    weights = check_sample_weight(sample_weight, n_rows)
+    if weights is not None and not are_counts(weights):
+        raise ValueError(
+            "bootstrap reads sample_weight as the number of copies of each row, but it is not all "
+            "whole numbers. Pass counts, or no weights."
+        )
+    return weights
+
+
+def _read_groups(groups: Any, n_rows: int, weights: Floats | None) -> Indices:
+    """Number the groups from 0. A row of weight zero is absent, and gets −1."""
+    labels = np.asarray(groups)
+    if labels.shape != (n_rows,):
+        raise ValueError(
+            f"groups needs one label for each of the {n_rows} rows, but its shape is "
+            f"{labels.shape}."
+        )
+    present = np.ones(n_rows, bool) if weights is None else weights > 0
+    clusters = np.full(n_rows, -1)
+    clusters[present] = np.unique(labels[present], return_inverse=True)[1]
+    if clusters.max() < 1:
+        raise ValueError("groups has one label, so all resamples would be alike. Give more groups.")
+    return clusters
+
+
+def _read_splits(cv: Any, table: Table, y: Any, groups: Any) -> Splits:
+    positions = np.arange(len(table))
+    with warnings.catch_warnings():
+        # The groups still decide the resampling, where the splitter has no use for them.
+        warnings.filterwarnings("ignore", "The groups parameter is ignored")
+        splits = check_cv(cv).split(table.values, y, groups)
+        return [(positions[train], positions[test]) for train, test in splits]

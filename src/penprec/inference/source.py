@@ -1,0 +1,126 @@
+"""What a fitted estimator keeps of its data, and whether Gaussian standard errors hold for it."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from penprec.existence.geometry import geometry_of
+from penprec.moments import Moments
+from penprec.moments.methods import METHODS, find_method, is_precomputed
+from penprec.typing import Floats
+from penprec.validation import describe_columns
+
+_RESAMPLE = "Use penprec.inference.bootstrap, or refit"
+_PLAIN_FIT = f'{_RESAMPLE} on complete rows with covariance="empirical".'
+
+
+class FractionallyWeighted(Moments):
+    """Moments of rows whose weights are not counts, so that their sum is no sample size."""
+
+
+def are_counts(weights: Any) -> bool:
+    """Tell whether weights are whole numbers, up to rounding."""
+    weights = np.asarray(weights, dtype=float)
+    return bool(np.allclose(weights, np.rint(weights), rtol=1e-9, atol=0))
+
+
+def mark_weights(moments: Moments, sample_weight: Any) -> Moments:
+    """Let moments remember that their weights were not counts."""
+    if sample_weight is None or are_counts(sample_weight):
+        return moments
+    return FractionallyWeighted(*(getattr(moments, each.name) for each in fields(moments)))
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A sample covariance, or the `fault` that stops it from being one.
+
+    A precomputed matrix may be the user's own memory. To copy it would slow a large sparse fit,
+    so it is kept with a `fingerprint` that shows any later change.
+    """
+
+    moments: Moments | None = None
+    fault: str | None = None
+    n_means: int = 1
+    fingerprint: Floats | None = None
+
+    @classmethod
+    def of(cls, moments: Moments, covariance: Any, assume_centered: bool) -> Self:
+        if fault := _find_fault(moments, covariance):
+            return cls(fault=fault)
+        given, factor = moments.given, moments.factor
+        # A long table is not pinned in memory if the fit has formed its matrix, which is smaller.
+        if factor is not None and len(factor) > factor.shape[1] and "matrix" in vars(moments):
+            given, factor = moments.matrix, None
+        kept = Moments(given, factor, moments.n_samples, None, moments.names, moments.rounding)
+        fingerprint = _fingerprint(kept) if is_precomputed(covariance) else None
+        return cls(kept, None, int(not assume_centered), fingerprint)
+
+    def require(self) -> Moments:
+        """Return the moments, or say why standard errors cannot be had from them."""
+        if self.moments is None:
+            raise ValueError(f"De-biased standard errors do not hold for this fit: {self.fault}")
+        moments = replace(self.moments)  # A copy, so that the estimator caches nothing more.
+        if self.fingerprint is not None:
+            self._check_precomputed(moments, self.fingerprint)
+        if not moments.all_vary:
+            constant = describe_columns(np.flatnonzero(moments.variances == 0), moments.names)
+            raise ValueError(
+                f"There is no variance in {constant}, so the true precision is infinite there "
+                "and has no standard error. Drop such columns and refit."
+            )
+        return moments
+
+    @staticmethod
+    def _check_precomputed(moments: Moments, fingerprint: Floats) -> None:
+        with np.errstate(all="ignore"):
+            is_same = np.allclose(_fingerprint(moments), fingerprint, rtol=1e-10, atol=1e-10)
+        if not is_same:
+            raise ValueError(
+                "The precomputed covariance matrix has been changed in place since the fit, which "
+                "did not copy it. Fit again, on a copy if the array is to be reused."
+            )
+        if not geometry_of(moments).semidefinite:
+            raise ValueError(
+                "The precomputed matrix has a negative eigenvalue, so it is not the sample "
+                f"covariance of complete rows, which the standard errors assume. {_PLAIN_FIT}"
+            )
+
+
+def _fingerprint(moments: Moments) -> Floats:
+    """Return the log deviations, and one product with the correlation matrix."""
+    probe = (2 + np.sin(np.arange(1.0, moments.n_features + 1) ** 2)) / moments.scale
+    factor = moments.factor
+    product = moments.matrix @ probe if factor is None else (factor @ probe) @ factor
+    return np.concatenate([np.log(moments.scale), product / moments.scale])
+
+
+def _find_fault(moments: Moments, covariance: Any) -> str | None:
+    if is_precomputed(covariance):
+        return _precomputed_fault(moments)
+    if covariance is not None and find_method(covariance) is not METHODS["empirical"]:
+        used = repr(covariance) if isinstance(covariance, str) else "given by a function"
+        return (
+            f"they assume the sample covariance of complete rows, but the covariance was {used}, "
+            f"which varies differently from sample to sample. {_PLAIN_FIT}"
+        )
+    if isinstance(moments, FractionallyWeighted):
+        return (
+            "sample_weight is not all whole numbers, so its sum is no count of observations. "
+            "Refit with frequency weights, or with none."
+        )
+    return None
+
+
+def _precomputed_fault(moments: Moments) -> str | None:
+    if moments.n_samples is None:
+        return "the sample size is unknown. Refit with fit(S, n_samples=n)."
+    is_bare_matrix = moments.factor is None and moments.location is None
+    is_plain_rows = moments.factor is not None and len(moments.factor) == moments.n_samples
+    if moments.margins is None and (is_bare_matrix or is_plain_rows):
+        return None
+    return (
+        "the precomputed moments come from ranks, ordinal items, weights or rows with gaps, but "
+        f"the sample covariance of complete rows is assumed. {_PLAIN_FIT}"
+    )
