@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import linalg
+from sklearn.exceptions import ConvergenceWarning
 
 from penprec import ExistenceError, SuspiciousFitWarning
 from penprec.structured import (
@@ -108,7 +109,7 @@ def test_a_path_has_a_precision_estimate_but_no_covariance_one():
     X = pd.DataFrame(rows(np.random.default_rng(0), 3, 3), columns=list("abc"))
     path = [("a", "b"), ("b", "c")]
     assert UndirectedGraphModel(path).fit(X).is_global_
-    with pytest.raises(ExistenceError, match="does not exist.*connects columns 'a', 'b' and 'c'"):
+    with pytest.raises(ExistenceError, match=r"does not exist.*connects columns 'a', 'b' and 'c'"):
         CovarianceGraphModel(path).fit(X)
     S = oracles.covariance(X.to_numpy())
     null = linalg.null_space(S, 1e-12)[:, 0]
@@ -263,3 +264,19 @@ def test_theorem_24_at_zero(a):
     membership = CorrelationModel(**GIVEN).fit(np.eye(2)).voronoi(np.diag([a / 2, 3 * a / 2]))
     assert membership.in_spectrahedron
     assert membership.in_cell == ("yes" if a >= 0.5 else "no")
+
+
+def test_nearly_collinear_variables_converge():
+    rng = np.random.default_rng(0)
+    X = 0.02 * rng.standard_normal((50, 6)) + rng.standard_normal((50, 1))
+    model = CovarianceGraphModel(nx.cycle_graph(6), n_starts=2).fit(X)
+    assert np.abs(score(model.covariance_, oracles.covariance(X))[model.adjacency_]).max() < 1e-7
+
+
+def test_a_local_search_that_runs_away_says_so():
+    X = rows(np.random.default_rng(0), 3, 4)
+    model = CovarianceGraphModel(nx.complete_graph(4), existence="local", n_starts=2)
+    with pytest.warns(ConvergenceWarning, match="running away"):
+        model.fit(X)
+    assert model.existence_.verdict == "does_not_exist"
+    assert np.isfinite(model.score(X))

@@ -128,7 +128,7 @@ def test_a_singular_clique_is_named_and_the_remedy_works(extra):
 def test_a_cycle_can_fail_although_its_cliques_are_definite():
     angles = np.array([0.0, 0.4, 0.8, 1.2])
     S = pd.DataFrame(np.cos(angles[:, None] - angles), columns=list("abcd"))
-    with pytest.raises(ExistenceError, match="does not exist.*'a', 'b', 'c' and 'd'.*not chordal"):
+    with pytest.raises(ExistenceError, match=r"does not exist.*'a', 'b', 'c' and 'd'.*not chordal"):
         UndirectedGraphModel(nx.cycle_graph(4), covariance="precomputed").fit(S)
 
 
@@ -143,7 +143,7 @@ def test_an_indefinite_s_matters_only_on_the_graph():
         DAGModel(np.triu(full)),
         LinearConcentrationModel(basis_of(full)),
     ):
-        with pytest.raises(ExistenceError, match="does not exist.*indefinite"):
+        with pytest.raises(ExistenceError, match=r"does not exist.*indefinite"):
             model.set_params(covariance="precomputed").fit(S)
 
 
@@ -185,7 +185,7 @@ def test_a_dag_needs_two_samples_more_than_its_most_parents(known_mean, least):
     X = pd.DataFrame(rows(np.random.default_rng(1), least, 8), columns=list("abcdefgh"))
     model = DAGModel([("a", "d"), ("b", "d"), ("c", "d"), ("d", "e")], assume_centered=known_mean)
     assert model.fit(X).residual_variances_.min() > 0
-    with pytest.raises(ExistenceError, match="does not exist.*column 'd' on its parents.*too few"):
+    with pytest.raises(ExistenceError, match=r"does not exist.*column 'd' on its parents.*too few"):
         model.fit(X[1:])
 
 

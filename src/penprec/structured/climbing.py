@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve, eigh
+from threadpoolctl import threadpool_limits
 
 from penprec.existence.geometry import geometry_of
 from penprec.linalg import cholesky, invert_factor, log_determinant
@@ -18,8 +20,12 @@ from penprec.typing import Floats
 #: Newton's equations are factorised up to the first size, and up to the second if iteration stalls.
 _SMALL, _LARGEST = 150, 3000
 _GRADIENT_STEPS = 40
-#: The squared Fisher distance within which a climb has reached a summit that is already known.
-_NEAR = 1e-2
+#: The squared Fisher distance, for each parameter, at which a climb has joined a known summit.
+_NEAR = 2e-4
+#: A variance inflation factor at which a climb is given up, while Σ can still be inverted.
+_SINGULAR = 1e12
+#: The steps without gain after which the residual is taken to be at its rounding floor.
+_PATIENCE = 10
 #: The least value of log det ΣS⁻¹ + tr SΣ⁻¹ − p over all Σ that are not below 2S.
 CONCAVE_RADIUS = math.log(2) - 0.5
 
@@ -65,12 +71,14 @@ def best_summit(space: Space, S: Floats, centre: Floats, options: Options) -> Su
     """
     saturated = saturated_objective(geometry_of(Moments(S)))
     best = None
-    for start in islice(_starts(space, S, centre, options), options.n_starts):
-        summit = climb(space, S, start, options, best)
-        if summit.converged and saturated - summit.point.objective < CONCAVE_RADIUS:
-            return summit._replace(is_global=True)
-        if best is None or _beats(summit, best, bounded=saturated < math.inf):
-            best = summit
+    # NumPy and SciPy each have a pool of threads, and short calls that alternate set them fighting.
+    with threadpool_limits(1) if 50 < len(S) < 1000 else nullcontext():
+        for start in islice(_starts(space, S, centre, options), options.n_starts):
+            summit = climb(space, S, start, options, best)
+            if summit.converged and saturated - summit.point.objective < CONCAVE_RADIUS:
+                return summit._replace(is_global=True)
+            if best is None or _beats(summit, best, bounded=saturated < math.inf):
+                best = summit
     assert best is not None
     return best
 
@@ -111,14 +119,14 @@ def climb(
     point = evaluate(space, S, start)
     assert point is not None
     factorise = isinstance(space, Span) or space.dimension <= _SMALL
+    idle = 0
     for n_iter in range(options.max_iter + 1):
         if known is not None and known.converged and _is_just_below(space, point, known.point):
             return known
         precision = point.precision
-        sandwich = precision @ S @ precision
-        score = space.adjoint(sandwich - precision)
-        residual = space.residual(sandwich - precision, precision)
-        curvature = 2 * sandwich - precision
+        gradient = precision @ (S - point.covariance) @ precision
+        score, residual = space.adjoint(gradient), space.residual(gradient, precision)
+        curvature = precision + gradient + gradient.T
         if factorise:
             step = _factorised_step(space, precision, curvature, score)
         else:
@@ -127,17 +135,21 @@ def climb(
         gain = float(score @ step)
         if max(residual, gain) <= options.tol:
             return Summit(point, residual, n_iter)
-        if n_iter == options.max_iter or (higher := _search(space, S, point, step, gain)) is None:
+        idle += gain <= min(options.tol, 1e-12)
+        if n_iter == options.max_iter or idle > _PATIENCE:
+            break
+        if (higher := _search(space, S, point, step, gain)) is None:
             break
         point = higher
     return Summit(point, residual, n_iter, converged=False)
 
 
 def _is_just_below(space: Space, point: Point, summit: Point) -> bool:
-    if not 0 <= summit.objective - point.objective <= _NEAR:
+    near = _NEAR * min(space.dimension, 500)
+    if not 0 <= summit.objective - point.objective <= near:
         return False
     gap = point.coefficients - summit.coefficients
-    return bool(gap @ space.sandwich(summit.precision, gap, summit.precision) <= _NEAR)
+    return bool(gap @ space.sandwich(summit.precision, gap, summit.precision) <= near)
 
 
 def _factorised_step(space: Space, precision: Floats, curvature: Floats, score: Floats) -> Floats:
@@ -166,7 +178,7 @@ def _iterated_step(
     direction = precondition(left)
     size = first = float(left @ direction)
     for _ in range(_GRADIENT_STEPS if space.dimension <= _LARGEST else 10 * _GRADIENT_STEPS):
-        if size <= first * np.clip(residual, 1e-6, 1e-2) or residual < 1e-14:
+        if size <= first * np.clip(residual, 1e-6, 0.1) or residual < 1e-14:
             return step, False
         image = space.sandwich(precision, direction, curvature)
         if (bend := direction @ image) <= 0:
@@ -185,5 +197,6 @@ def _search(space: Space, S: Floats, point: Point, step: Floats, gain: float) ->
     for length in 0.5 ** np.arange(50):
         trial = evaluate(space, S, point.coefficients + length * step)
         if trial and trial.objective - point.objective >= 1e-4 * length * gain - 4 * rounding:
-            return trial
+            inflation = (trial.precision.diagonal() * trial.covariance.diagonal()).max()
+            return trial if inflation < _SINGULAR else None
     return None

@@ -98,7 +98,8 @@ def _alternative(smaller: StructuredModel, larger: StructuredModel | None) -> tu
             )
         return Undirected(~np.eye(inner.size, dtype=bool)), sample.saturated
     outer, other, other_sample = larger._fitted
-    if not sample.matches(other_sample) or solution.names != other.names:
+    is_alike = solution.names == other.names and smaller.assume_centered == larger.assume_centered
+    if not (is_alike and sample.matches(other_sample)):
         raise ValueError(
             "The two models were not fitted to the same data. Fit both to the same rows and "
             "columns, in the same order, with the same covariance and assume_centered."

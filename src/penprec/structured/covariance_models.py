@@ -43,7 +43,7 @@ class CovarianceGraphModel(StructuredModel):
         The source of the starts after the first.
     tol : float, default=1e-8
         The bound on the score residual.
-    max_iter : int, default=200
+    max_iter : int, default=2000
         The most Newton steps from each start.
 
     Examples
@@ -65,7 +65,7 @@ class CovarianceGraphModel(StructuredModel):
         n_starts: int = 10,
         random_state: Any = 0,
         tol: float = 1e-8,
-        max_iter: int = 200,
+        max_iter: int = 2000,
     ) -> None:
         self.graph = graph
         self.blocks = blocks
@@ -116,7 +116,7 @@ class LinearCovarianceModel(StructuredModel):
         n_starts: int = 10,
         random_state: Any = 0,
         tol: float = 1e-8,
-        max_iter: int = 200,
+        max_iter: int = 2000,
     ) -> None:
         self.basis = basis
         self.offset = offset
@@ -182,7 +182,7 @@ class CorrelationModel(_UnitVariances):
         n_starts: int = 10,
         random_state: Any = 0,
         tol: float = 1e-8,
-        max_iter: int = 200,
+        max_iter: int = 2000,
     ) -> None:
         self.graph = graph
         self.covariance = covariance

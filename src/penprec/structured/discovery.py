@@ -117,10 +117,11 @@ def _threshold(alpha: float, spare: float, rounding: float) -> float:
 def _require_feasible(degrees: Indices, depth: int, moments: Moments) -> None:
     n_sets = sum(math.comb(degree, depth) for degree in degrees.tolist())
     if n_sets > MAX_SETS:
+        hub = describe_columns([int(degrees.argmax())], moments.names)
         raise ValueError(
             f"The graph is too dense for the PC algorithm: depth {depth} needs {n_sets:.2g} "
-            f"conditioning sets, and {describe_columns([int(degrees.argmax())], moments.names)} still "
-            f"has {degrees.max()} neighbours. Pass max_depth={depth - 1} or a smaller alpha."
+            f"conditioning sets, and {hub} still has {degrees.max()} neighbours. "
+            f"Pass max_depth={depth - 1} or a smaller alpha."
         )
 
 

@@ -1,5 +1,6 @@
 """Regress each variable on its parents: the closed form for every model that equals a DAG."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from penprec.existence.geometry import Geometry, geometry_of, is_definite
+from penprec.existence.geometry import Geometry, geometry_of
 from penprec.linalg import Entries
 from penprec.moments import Moments
 from penprec.structured.family import StructuredSolution
@@ -16,6 +17,8 @@ from penprec.typing import Floats, Indices, Mask
 
 #: Words a refusal from the geometry, the parents followed by their child, and whether it is proved.
 Refuse = Callable[[Geometry, Indices, bool], StructureReport]
+#: About how many numbers a batch of blocks holds.
+_BATCH = 250_000
 
 
 class Regressions(NamedTuple):
@@ -75,37 +78,50 @@ def nested_families(arrows: Mask) -> list[tuple[list[int], int]]:
 def regress(moments: Moments, arrows: Mask, refuse: Refuse) -> Regressions:
     """Run the regressions, or raise `ExistenceError` unless every residual variance is positive."""
     geometry = geometry_of(moments)
-    rows, columns, values, ambiguous = [], [], [], []
-    for chain, n_parents in nested_families(arrows):
-        for family, weights, is_unique in _chain(geometry, np.array(chain), n_parents, refuse):
-            rows.append(family[-1])
-            columns.append(family)
-            values.append(weights)
-            if not is_unique:
-                ambiguous.append(int(family[-1]))
-    places = np.repeat(rows, list(map(len, columns))), np.concatenate(columns)
-    entries = np.concatenate(values) / geometry.scale[places[1]]
-    root = sparse.csr_array((entries, places), shape=arrows.shape)
+    correlation = geometry.block(np.arange(geometry.p))
+    parts, ambiguous = [], []
+    for chains, n_parents in _batches(nested_families(arrows)):
+        try:
+            parts.append(_rows(correlation, chains, n_parents, geometry.margin))
+        except np.linalg.LinAlgError:
+            for chain in chains:
+                shifted = correlation[np.ix_(chain, chain)] - geometry.margin * np.eye(len(chain))
+                regular = (lapack.dpotrf(shifted, lower=True)[1] or len(chain) + 1) - 1
+                if regular > n_parents:
+                    parts.append(_rows(correlation, chain[None, :regular], n_parents, 0.0))
+                for last in range(max(regular, n_parents), len(chain)):
+                    family = chain[: last + 1]
+                    weights = _on_collinear_parents(geometry, family, refuse)
+                    parts.append((np.full(last + 1, chain[last]), family, weights))
+                    ambiguous.append(int(chain[last]))
+    rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
+    root = sparse.csr_array((values / geometry.scale[columns], (rows, columns)), shape=arrows.shape)
     is_dense = root.nnz > arrows.size / 20 or len(arrows) < 100
     return Regressions(root.toarray() if is_dense else root, tuple(sorted(ambiguous)))
 
 
-def _chain(
-    geometry: Geometry, chain: Indices, n_parents: int, refuse: Refuse
-) -> Iterator[tuple[Indices, Floats, bool]]:
-    """Yield each family, its row of T on the correlation scale, and whether that is unique."""
-    block = geometry.block(chain)
-    regular = len(chain)
-    if not is_definite(block.copy(), geometry.margin):
-        shifted = block - geometry.margin * np.eye(regular)
-        regular = max(lapack.dpotrf(shifted, lower=True)[1] - 1, 0)
-    if regular > n_parents:
-        factor = lapack.dpotrf(block[:regular, :regular], lower=True)[0]
-        inverse = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-        for last in range(n_parents, regular):
-            yield chain[: last + 1], inverse[last, : last + 1], True
-    for last in range(max(regular, n_parents), len(chain)):
-        yield chain[: last + 1], _on_collinear_parents(geometry, chain[: last + 1], refuse), False
+def _batches(chains: list[tuple[list[int], int]]) -> Iterator[tuple[Indices, int]]:
+    """Stack chains of one shape, to share the cost of a call."""
+    by_shape = defaultdict(list)
+    for chain, n_parents in chains:
+        by_shape[len(chain), n_parents].append(chain)
+    for (length, n_parents), alike in sorted(by_shape.items()):
+        count = max(_BATCH // length**2, 1)
+        for start in range(0, len(alike), count):
+            yield np.array(alike[start : start + count]), n_parents
+
+
+def _rows(
+    correlation: Floats, chains: Indices, n_parents: int, margin: float
+) -> tuple[Indices, Indices, Floats]:
+    """Return the children's entries of T. Raises unless each chain is definite by the margin."""
+    blocks, identity = correlation[chains[:, :, None], chains[:, None]], np.eye(chains.shape[1])
+    np.linalg.cholesky(blocks - margin * identity)
+    uppers = np.linalg.cholesky(blocks).transpose(0, 2, 1)
+    weights = np.linalg.solve(uppers, identity[None, :, n_parents:])
+    members, children = np.nonzero(np.tri(len(identity), dtype=bool).T[:, n_parents:])
+    rows, columns = chains[:, n_parents + children], chains[:, members]
+    return rows.ravel(), columns.ravel(), weights[:, members, children].ravel()
 
 
 def _on_collinear_parents(geometry: Geometry, family: Indices, refuse: Refuse) -> Floats:

@@ -127,7 +127,7 @@ def diagnose(geometry: Geometry, variables: Indices) -> tuple[str, str]:
     if n is not None and n <= count:
         return (
             f"{n:g} samples are too few for {count} variables.",
-            f"Collect more samples: these variables need up to {count + 1}.",
+            f"Collect more samples: these variables alone can need {count + 1}.",
         )
     dependent = dependent_among(geometry, variables)
     columns = describe_columns(dependent if len(dependent) else variables, names)
