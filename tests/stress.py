@@ -77,7 +77,7 @@ def _fit(seed, X, penalty, options):
 
 
 def outcome(seed):
-    """Return "optimum", "stationary", "refused" or "not converged"; raise if the result is wrong."""
+    """Return "optimum", "stationary", "refused" or "not converged"; raise on a wrong result."""
     X, penalty, options = problem(seed)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("error")

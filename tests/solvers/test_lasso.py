@@ -142,6 +142,15 @@ def test_units_and_order_do_not_matter(seed, n, p, log_alpha):
     np.testing.assert_allclose(found, expected, atol=1e-5 * expected.max())
 
 
+@pytest.mark.parametrize("unit", [1e-140, 1e-40, 1e-19, 1e19, 1e40, 1e140])
+def test_units_beyond_the_range_of_float32(unit):
+    S = factor_correlation(30, 12)
+    found = solve(S * unit, L1(0.1 * unit)).precision * unit
+    assert oracles.residual(S, found, L1(0.1)) <= 1e-4
+    weights = np.full((12, 12), 1 / unit)
+    assert oracles.residual(S, solve(S, L1(0.1 * unit, weights=weights)).precision, L1(0.1)) <= 1e-4
+
+
 def test_no_penalty_gives_the_inverse():
     S = factor_correlation(100, 12)
     for penalty in (None, L1(0)):

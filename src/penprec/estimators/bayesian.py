@@ -1,6 +1,6 @@
 """The Bayesian estimator."""
 
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -8,7 +8,6 @@ from sklearn.utils.validation import check_is_fitted
 from penprec.bayes import sample_posterior
 from penprec.bayes.point import PosteriorMean
 from penprec.estimators.base import GaussianEstimator
-from penprec.fit import Solution
 from penprec.linalg import Entries
 from penprec.network import Network
 from penprec.penalties import SpikeAndSlab
@@ -140,7 +139,7 @@ class BayesianPrecision(GaussianEstimator):
         self.posterior_ = posterior
         entries, sweeps = Entries.from_dense(posterior.mean()), self.n_warmup + self.n_draws
         mean = PosteriorMean(entries, posterior.propriety, moments.names, sweeps)
-        return self._end_fit(X, moments, cast(Solution, mean))
+        return self._end_fit(X, moments, mean)
 
     @property
     def _network(self) -> Network:

@@ -109,7 +109,9 @@ class Task:
         moments, on_partial = self.moments, self.penalise != "precision"
         if moments.semidefinite or not is_lasso(penalty, diagonal, on_partial):
             return False
-        return penalty.alpha > 0 and moments.all_vary
+        # Rounding alone can make a free singular block of S definite, which proves nothing.
+        has_room = penalty.alpha > 0 and (penalty.weights is None or not moments.rounding)
+        return has_room and moments.all_vary
 
     def _sweep(
         self, problem: Problem, max_iter: int, start: Entries | None, warm: WarmLasso | None

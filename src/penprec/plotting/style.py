@@ -73,4 +73,7 @@ def read_precision(model: Any) -> tuple[Entries, Names]:
 
 def read_network(model: Any, names: Any) -> Network:
     """Return the graph of anything that `read_precision` takes."""
-    return Network.from_entries(*read_precision(model)).renamed(names)
+    entries = read_precision(model)
+    # An estimator knows its own graph: a posterior mean is dense, but its graph is not.
+    network = model._network if hasattr(model, "_network") else Network.from_entries(*entries)
+    return network.renamed(names)

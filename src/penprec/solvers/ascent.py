@@ -15,8 +15,11 @@ from penprec.typing import Floats
 FIRST_CAPACITY = 96
 FIRST_FLOOR = 0.005
 LEAST_MARGIN = {np.dtype(np.float32): 2e-4, np.dtype(np.float64): 1e-14}
-_FIRST_VECTORS = np.full((5, 1), FIRST_FLOOR, np.float32)
-_FIRST_VECTORS[[sweep.SCALE, sweep.VARIANCE]] = 1
+# The rows of `vectors` in order: scale, variance, Schur complement, margin and floor.
+_FIRST_VECTORS: dict[type, Floats] = {
+    dtype: np.array([[1], [1], [FIRST_FLOOR], [FIRST_FLOOR], [FIRST_FLOOR]], dtype)
+    for dtype in (np.float32, np.float64)
+}
 
 
 def _aligned_pair(stride: int, dtype: type) -> Floats:
@@ -39,13 +42,15 @@ class Ascent:
         padded = -(-size // LANES) * LANES
         self.stride = padded + LANES * (padded % 256 == 0)
         capacity = min(padded, FIRST_CAPACITY)
+        in_range = block.units @ block.units < 1e20 and (slope == 0 or 1e-20 < slope < 1e20)
+        dtype = np.float32 if in_range else np.float64
         self.neighbours = np.zeros((size, capacity + 1), np.int32)
-        self.coefficients: Floats = np.zeros((size, capacity), np.float32)
+        self.coefficients: Floats = np.zeros((size, capacity), dtype)
         self.progress = np.zeros(sweep.PROGRESS_SIZE)
-        self.vectors: Floats = _FIRST_VECTORS.repeat(self.stride, axis=1)
+        self.vectors: Floats = _FIRST_VECTORS[dtype].repeat(self.stride, axis=1)
         if not block.partial:
             self.vectors[sweep.SCALE, :size] = block.units
-        self._load(np.float32)
+        self._load(dtype)
         self.set_box(slope)
 
     def _load(self, dtype: type) -> None:
@@ -55,10 +60,13 @@ class Ascent:
 
     def set_box(self, slope: float, *, per_pair: bool = False) -> None:
         """Pose the lasso with this slope. `per_pair` makes room to reweight single entries."""
-        self.slope = None if per_pair else slope
+        self._slope = None if per_pair else slope
         widths = self.block.widths(slope)
         rows = self.size if per_pair else widths.shape[1]
         self.bounds = np.zeros((len(widths), rows, self.stride), self.W.dtype)
+        if widths.size > 1:
+            with np.errstate(over="ignore"):  # A weight beyond float32 is as good as infinite.
+                widths = widths.astype(self.W.dtype)
         self.bounds[:, :, : self.size] = widths
 
     def move_to(self, slope: float) -> None:
@@ -121,10 +129,10 @@ class Ascent:
         self.vectors = self.vectors.astype(np.float64)
         if not self.block.partial:
             self.vectors[sweep.SCALE, : self.size] = self.block.units
-        if self.slope is None:
+        if self._slope is None:
             self.bounds = self.bounds.astype(np.float64)
         else:
-            self.set_box(self.slope)
+            self.set_box(self._slope)
         return True
 
     def _grow_capacity(self) -> None:

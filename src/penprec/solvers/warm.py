@@ -23,7 +23,7 @@ class WarmLasso:
 
     def __init__(self) -> None:
         self._groups: dict[bytes, Indices] = {}
-        self._states: dict[bytes, Ascent] = {}
+        self._states: dict[bytes, tuple[Ascent, float]] = {}
 
     def regroup(self, groups: list[Indices]) -> list[Indices]:
         """Put known blocks in their known order, and forget those that are gone."""
@@ -41,12 +41,12 @@ class WarmLasso:
         self, block: Block, weight: float, target: Target, max_iter: int, start: Entries | None
     ) -> Outcome:
         key = np.sort(block.variables).tobytes()
-        ascent = self._states.pop(key, None)
-        if ascent is None or ascent.slope is None or ascent.slope > LONG_STEP * weight:
+        ascent, last_weight = self._states.pop(key, (None, 0.0))
+        if ascent is None or last_weight > LONG_STEP * weight:
             ascent = Ascent(block, weight)
         else:
             ascent.move_to(weight)
         outcome = ascent.solve(target, min(max_iter, MAX_LASSO_SWEEPS))
         if outcome.converged:
-            self._states[key] = ascent
+            self._states[key] = ascent, weight
         return outcome
