@@ -16,6 +16,7 @@ from penprec import penalties as pen
 from penprec.bayes import sample_posterior, sampling
 from penprec.datasets import make_chain
 from penprec.moments import empirical
+from penprec.plotting.style import read_network
 
 CHAIN = make_chain(400, 6, random_state=0)
 X = CHAIN.X
@@ -201,3 +202,8 @@ def test_a_refused_fit_leaves_no_result():
         model.edges()
     with pytest.raises(ValueError, match="'empirical', 'precomputed'"):
         model.set_params(covariance="pairwise").fit(X)
+
+
+def test_the_network_plot_shows_the_chosen_graph():
+    model = BayesianPrecision(random_state=0).fit(make_chain(300, 6, random_state=0).X)
+    assert read_network(model, None).ends.shape[1] == model.adjacency_.sum() // 2 < 15

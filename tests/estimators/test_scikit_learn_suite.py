@@ -8,6 +8,8 @@ import penprec
 NAMES = ("GraphicalLasso", "GraphicalLassoCV", "graphical_lasso")
 
 globals().update({name: test for name, test in vars(theirs).items() if name.startswith("test_")})
+# It stops a fit early on purpose, and older releases leave the warning unfiltered.
+pytest.mark.filterwarnings("ignore:.*Raise max_iter")(theirs.test_graphical_lasso_n_iter)
 
 
 @pytest.fixture(autouse=True)
