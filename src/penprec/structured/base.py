@@ -157,10 +157,12 @@ class StructuredModel(GaussianEstimator):
         return -2 * self.log_likelihood_ + math.log(self._sample.size("BIC")) * self.n_parameters_
 
     def ebic(self, gamma: float = 0.5) -> float:
-        """Return the extended BIC, which adds 4 γ log p for each parameter beyond the variances."""
+        """Return the extended BIC, which adds 4 γ log p for each edge (or parameter, if fewer)."""
         check_number("gamma", gamma)
         family = self._fitted[0]
-        return self.bic_ + 4 * gamma * math.log(family.size) * family.n_links
+        return self.bic_ + 4 * gamma * math.log(family.size) * min(
+            family.n_pairs, family.n_parameters
+        )
 
     @property
     def is_global_(self) -> bool:
@@ -215,6 +217,8 @@ class StructuredModel(GaussianEstimator):
         if sample.n_samples is not None:
             facts["Samples"] = f"{sample.n_samples:,.1f}".removesuffix(".0")
             facts["Deviance"] = f"{self.deviance_:,.3f} on {self.df_:,} degrees of freedom"
+        if family.precision_space is None:
+            facts["Model's graph"] = f"{family.n_pairs:,} links (below is the precision's graph)"
         return facts
 
 

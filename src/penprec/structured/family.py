@@ -117,9 +117,9 @@ class Family(ABC):
         """The dimension of the model, without the means."""
 
     @property
-    def n_links(self) -> int:
-        """The parameters beyond the variances."""
-        return min(self.n_parameters, int(np.count_nonzero(self.adjacency | self.adjacency.T)) // 2)
+    def n_pairs(self) -> int:
+        """The number of edges or arrows."""
+        return int(np.count_nonzero(self.adjacency | self.adjacency.T)) // 2
 
     @abstractmethod
     def fit(self, moments: Moments, options: Options) -> StructuredSolution:
