@@ -75,7 +75,7 @@ def debias(estimator: Any, *, refit: bool = True) -> Debiased:
     if refit:
         columns = _regressions(correlation, network, moments)
         # Θ_jj is the inverse of a residual variance, whose mean is too large by n / (freedom − 2).
-        estimate = _newton_step(columns, correlation) * _outer_root((freedom - 2) / n)
+        estimate: Floats = _newton_step(columns, correlation) * _outer_root((freedom - 2) / n)
         spread = estimate
     else:
         columns = estimator.solution_.entries.scaled(moments.scale).to_sparse()
@@ -104,9 +104,9 @@ def _regressions(correlation: Floats, network: Network, moments: Moments) -> spa
     for variable, row in enumerate(linked):
         sharing[np.packbits(row).tobytes()].append(variable)
     columns = np.zeros_like(correlation)
-    for variables in sharing.values():
+    for variables in map(np.array, sharing.values()):
         members = np.flatnonzero(linked[variables[0]])
-        inverse = _solve_within(correlation, members, np.array(variables), moments)
+        inverse = _solve_within(correlation, members, variables, moments)
         columns[np.ix_(members, variables)] = inverse
     return sparse.csr_array(columns)
 

@@ -8,7 +8,6 @@ import numpy as np
 from penprec.existence.geometry import geometry_of
 from penprec.moments import Moments
 from penprec.moments.methods import METHODS, find_method, is_precomputed
-from penprec.typing import Floats
 from penprec.validation import describe_columns
 
 _RESAMPLE = "Use penprec.inference.bootstrap, or refit"
@@ -34,16 +33,12 @@ def mark_weights(moments: Moments, sample_weight: Any) -> Moments:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A sample covariance, or the `fault` that stops it from being one.
-
-    A precomputed matrix may be the user's own memory. To copy it would slow a large sparse fit,
-    so it is kept with a `fingerprint` that shows any later change.
-    """
+    """A sample covariance, or the `fault` that stops it from being one."""
 
     moments: Moments | None = None
     fault: str | None = None
     n_means: int = 1
-    fingerprint: Floats | None = None
+    is_precomputed: bool = False
 
     @classmethod
     def of(cls, moments: Moments, covariance: Any, assume_centered: bool) -> Self:
@@ -54,16 +49,18 @@ class Source:
         if factor is not None and len(factor) > factor.shape[1] and "matrix" in vars(moments):
             given, factor = moments.matrix, None
         kept = Moments(given, factor, moments.n_samples, None, moments.names, moments.rounding)
-        fingerprint = _fingerprint(kept) if is_precomputed(covariance) else None
-        return cls(kept, None, int(not assume_centered), fingerprint)
+        return cls(kept, None, int(not assume_centered), is_precomputed(covariance))
 
     def require(self) -> Moments:
         """Return the moments, or say why standard errors cannot be had from them."""
         if self.moments is None:
             raise ValueError(f"De-biased standard errors do not hold for this fit: {self.fault}")
         moments = replace(self.moments)  # A copy, so that the estimator caches nothing more.
-        if self.fingerprint is not None:
-            self._check_precomputed(moments, self.fingerprint)
+        if self.is_precomputed and not geometry_of(moments).semidefinite:
+            raise ValueError(
+                "The precomputed matrix has a negative eigenvalue, so it is not the sample "
+                f"covariance of complete rows, which the standard errors assume. {_PLAIN_FIT}"
+            )
         if not moments.all_vary:
             constant = describe_columns(np.flatnonzero(moments.variances == 0), moments.names)
             raise ValueError(
@@ -71,29 +68,6 @@ class Source:
                 "and has no standard error. Drop such columns and refit."
             )
         return moments
-
-    @staticmethod
-    def _check_precomputed(moments: Moments, fingerprint: Floats) -> None:
-        with np.errstate(all="ignore"):
-            is_same = np.allclose(_fingerprint(moments), fingerprint, rtol=1e-10, atol=1e-10)
-        if not is_same:
-            raise ValueError(
-                "The precomputed covariance matrix has been changed in place since the fit, which "
-                "did not copy it. Fit again, on a copy if the array is to be reused."
-            )
-        if not geometry_of(moments).semidefinite:
-            raise ValueError(
-                "The precomputed matrix has a negative eigenvalue, so it is not the sample "
-                f"covariance of complete rows, which the standard errors assume. {_PLAIN_FIT}"
-            )
-
-
-def _fingerprint(moments: Moments) -> Floats:
-    """Return the log deviations, and one product with the correlation matrix."""
-    probe = (2 + np.sin(np.arange(1.0, moments.n_features + 1) ** 2)) / moments.scale
-    factor = moments.factor
-    product = moments.matrix @ probe if factor is None else (factor @ probe) @ factor
-    return np.concatenate([np.log(moments.scale), product / moments.scale])
 
 
 def _find_fault(moments: Moments, covariance: Any) -> str | None:

@@ -1,0 +1,211 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+
+from penprec import (
+    GraphicalLasso,
+    GraphicalLassoCV,
+    PenalisedPrecision,
+    PenalisedPrecisionCV,
+    PenalisedPrecisionIC,
+    PenalisedPrecisionStARS,
+    SuspiciousFitWarning,
+    datasets,
+    moments,
+)
+from penprec.inference import debias
+from penprec.penalties import L1, Log1pDiagonal, Ridge
+
+DATA = datasets.make_chain(200, 8, random_state=0)
+X = DATA.X
+S = np.cov(X.T, bias=True)
+
+
+def lasso(alpha=0.15, **options):
+    return PenalisedPrecision(L1(alpha), **{"standardise": True, "tol": 1e-8, **options})
+
+
+def assert_same(first, second, rtol=1e-7):
+    np.testing.assert_allclose(first.precision, second.precision, rtol=rtol, atol=1e-10)
+    np.testing.assert_allclose(first.standard_error, second.standard_error, rtol=rtol)
+
+
+@pytest.mark.parametrize("graph", ["chain", "grid", "hub", "random", "scale_free"])
+@pytest.mark.parametrize("model", [lasso(0.09, tol=1e-4), PenalisedPrecisionIC(alphas=10)])
+def test_intervals_cover_and_false_discoveries_are_few(graph, model):
+    zeros, edges, partial, false = [], [], [], []
+    pairs = np.triu_indices(60, 1)
+    for seed in range(8):
+        data = getattr(datasets, f"make_{graph}")(500, 60, random_state=100 + seed)
+        result, is_edge = debias(model.fit(data.X)), data.adjacency[pairs]
+        lower, upper = result.confidence_interval(0.95)
+        covered = ((lower <= data.precision) & (data.precision <= upper))[pairs]
+        zeros += list(covered[~is_edge])
+        edges += list(covered[is_edge])
+        root = np.sqrt(data.precision.diagonal())
+        truth = -data.precision / np.outer(root, root)
+        lower, upper = result.confidence_interval(0.95, "partial_correlation")
+        partial += list(((lower <= truth) & (truth <= upper))[pairs][is_edge])
+        false.append(np.mean(~is_edge[result.adjusted_p_values()[pairs] <= 0.05]))
+    assert 0.93 <= np.mean(zeros) <= 0.99
+    assert np.mean(edges) >= 0.88 and np.mean(partial) >= 0.88
+    assert np.mean(false) < 0.08
+
+
+def test_the_classical_estimate_is_the_published_formula():
+    model = lasso().fit(X * np.arange(1, 9))
+    theta, result = model.precision_, debias(model, refit=False)
+    covariance = np.cov((X * np.arange(1, 9)).T, bias=True)
+    np.testing.assert_allclose(result.precision, 2 * theta - theta @ covariance @ theta)
+    variances = np.outer(theta.diagonal(), theta.diagonal()) + theta**2
+    np.testing.assert_allclose(result.standard_error, np.sqrt(variances / 200))
+
+
+def test_the_refit_agrees_with_least_squares_on_the_rows():
+    model = lasso().fit(X)
+    columns, residuals, freedom = np.zeros((8, 8)), np.zeros_like(X), np.zeros(8)
+    for j in range(8):
+        others = [i for i in np.flatnonzero(model.precision_[j]) if i != j]
+        design = np.c_[np.ones(200), X[:, others]]
+        slopes = np.linalg.lstsq(design, X[:, j], rcond=None)[0]
+        error = X[:, j] - design @ slopes
+        columns[[j, *others], j] = np.r_[1, -slopes[1:]] / error.var()
+        residuals[:, j], freedom[j] = error / error.var(), 200 - design.shape[1]
+    shrink = np.sqrt((freedom - 2) / 200)
+    expected = (columns + columns.T - residuals.T @ residuals / 200) * np.outer(shrink, shrink)
+    result = debias(model)
+    np.testing.assert_allclose(result.precision, expected)
+    np.testing.assert_array_equal(result.degrees_of_freedom, freedom)
+    np.testing.assert_array_equal(result.precision, result.precision.T)
+
+
+@pytest.mark.parametrize("centred", [False, True])
+def test_a_complete_graph_gives_the_unbiased_inverse_wishart_estimate(centred):
+    result = debias(PenalisedPrecision(None, assume_centered=centred).fit(X))
+    scatter, freedom = (X.T @ X, 200) if centred else (200 * S, 199)
+    np.testing.assert_allclose(result.precision, (freedom - 8 - 1) * np.linalg.inv(scatter))
+
+
+@settings(derandomize=True, max_examples=15, deadline=None)
+@given(st.lists(st.integers(-100, 100), min_size=8, max_size=8), st.booleans())
+def test_results_follow_the_units(powers, refit):
+    units = 10.0 ** np.array(powers)
+    plain, scaled = (debias(lasso().fit(data), refit=refit) for data in (X, X * units))
+    np.testing.assert_allclose(scaled.p_values, plain.p_values, rtol=1e-4)
+    for ours, theirs in zip(scaled.confidence_interval(), plain.confidence_interval(), strict=True):
+        np.testing.assert_allclose(ours * np.outer(units, units), theirs, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        PenalisedPrecision(L1(0.1)),
+        PenalisedPrecisionCV(alphas=5),
+        PenalisedPrecisionIC(alphas=10, refit_unpenalised=True),
+        PenalisedPrecisionStARS(alphas=5, threshold=0.1, random_state=0),
+        GraphicalLasso(0.1),
+        GraphicalLassoCV(),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_every_estimator_finds_the_chain(model):
+    data = datasets.make_chain(1000, 8, random_state=1)
+    result = debias(pickle.loads(pickle.dumps(model.fit(data.X))))
+    np.testing.assert_array_equal(result.adjusted_p_values() < 1e-3, data.adjacency)
+    assert_same(result, debias(getattr(model, "best_estimator_", model)))
+
+
+def test_the_same_sample_gives_the_same_answer_in_any_form():
+    counts = np.random.default_rng(0).integers(0, 4, 200)
+    rows = np.repeat(X, counts, axis=0)
+    expected, precomputed = debias(lasso().fit(rows)), lasso(covariance="precomputed")
+    assert_same(debias(lasso().fit(X, sample_weight=counts)), expected)
+    assert_same(debias(precomputed.fit(np.cov(rows.T, bias=True), n_samples=len(rows))), expected)
+    assert_same(debias(precomputed.fit(moments.empirical(rows))), expected)
+    assert_same(debias(lasso(covariance=moments.empirical).fit(rows)), expected)
+
+
+@pytest.mark.parametrize("shape", [(200, 8), (40, 50), None])
+def test_later_changes_to_the_input_do_not_matter(shape):
+    data = S.copy() if shape is None else datasets.make_chain(*shape, random_state=0).X
+    model = lasso(0.3, covariance="empirical" if shape else "precomputed")
+    before = debias(model.fit(data, n_samples=None if shape else 200))
+    data[:] = 1.0
+    assert_same(debias(model), before, rtol=0)
+
+
+def test_the_edge_table():
+    result = debias(lasso().fit(pd.DataFrame(X, columns=list("abcdefgh"))))
+    table = result.edges(0.9)
+    assert len(table) == 28 and table.partial_correlation.abs().is_monotonic_decreasing
+    margin = stats.norm.ppf(0.95) * table.standard_error
+    np.testing.assert_allclose(table.upper, table.precision + margin)
+    np.testing.assert_array_equal(table.p_value < 0.1, table.lower * table.upper > 0)
+    ranked = table.sort_values("p_value")
+    steps = np.minimum.accumulate((ranked.p_value * 28 / np.arange(1, 29)).to_numpy()[::-1])[::-1]
+    np.testing.assert_allclose(ranked.adjusted_p_value, steps)
+    found = result.edges(fdr=0.01, correction="by")
+    assert sorted(found.source + found.target) == ["ab", "bc", "cd", "de", "ef", "fg", "gh"]
+    partial = result.edges(matrix="partial_correlation")
+    assert partial.partial_correlation.between(partial.lower, partial.upper).all()
+    widths = (partial.upper - partial.lower) / 2
+    np.testing.assert_allclose(widths, 1.96 * partial.standard_error, rtol=0.02)
+
+
+def test_one_variable_has_an_interval_and_no_pairs():
+    result = debias(lasso().fit(X[:, :1]))
+    lower, upper = result.confidence_interval()
+    assert lower[0, 0] < 1 < upper[0, 0] and result.edges().empty and "0 edges" in repr(result)
+
+
+@pytest.mark.parametrize(
+    "covariance",
+    ["spearman", "kendall", "normal_scores", "polychoric", "pairwise", "em", lambda X: np.cov(X.T)],
+)
+def test_other_moments_are_refused(covariance):
+    with pytest.raises(ValueError, match=r"assume the sample covariance.*bootstrap"):
+        debias(lasso(covariance=covariance).fit(X))
+
+
+@pytest.mark.parametrize("method", [moments.spearman, moments.pairwise, moments.em])
+def test_other_moments_are_refused_when_precomputed(method):
+    gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.1, np.nan, X)
+    with pytest.raises(ValueError, match="precomputed moments come from"):
+        debias(lasso(covariance="precomputed").fit(method(gappy)))
+
+
+def test_refusals_name_their_cause():
+    with pytest.raises(ValueError, match="n_samples=n"):
+        debias(lasso(covariance="precomputed").fit(S))
+    selector = PenalisedPrecisionIC(alphas=5).fit(X, sample_weight=np.linspace(0.5, 1.5, 200))
+    for model in selector, selector.best_estimator_:
+        with pytest.raises(ValueError, match="whole numbers"):
+            debias(model)
+    indefinite = np.array([[1, 0.7, 0.7], [0.7, 1, -0.2], [0.7, -0.2, 1]])
+    with pytest.raises(ValueError, match="negative eigenvalue"):
+        debias(lasso(0.3, covariance="precomputed").fit(indefinite, n_samples=100))
+    with pytest.raises(ValueError, match=r"0.* 8 is linearly dependent"):
+        debias(lasso().fit(np.c_[X, X[:, 0]]))
+    with pytest.raises(ValueError, match="no variance in column 8"):
+        debias(PenalisedPrecision(L1(0.2), diagonal=Log1pDiagonal(2)).fit(np.c_[X, np.ones(200)]))
+    with pytest.raises(ValueError, match="degrees of freedom"):
+        debias(PenalisedPrecision(Ridge(0.1)).fit(X[:7]))
+    with pytest.raises(NotFittedError):
+        debias(lasso())
+    with pytest.raises(TypeError, match="Pipeline"):
+        debias(make_pipeline(lasso()).fit(X))
+    with pytest.raises(ValueError, match="level"):
+        debias(lasso().fit(X)).confidence_interval(95)
+
+
+def test_a_crowded_graph_warns():
+    data = datasets.make_chain(40, 40, random_state=0).X
+    with pytest.warns(SuspiciousFitWarning, match="over a third"):
+        debias(lasso(0.05, tol=1e-4).fit(data))
