@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from penprec import graphs
 from penprec.existence.geometry import Geometry
-from penprec.fit import Solution
+from penprec.fit.views import PrecisionViews
 from penprec.lazy import lazy
 from penprec.linalg import Entries, cholesky, log_determinant
 from penprec.moments import Moments
@@ -30,7 +29,7 @@ class Options(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class StructuredSolution:
+class StructuredSolution(PrecisionViews):
     """A maximum likelihood estimate under a known structure, in the data's units.
 
     Attributes
@@ -63,30 +62,10 @@ class StructuredSolution:
     #: Given where the model is stated in it, so that its zeros stay exact.
     _covariance: Floats | None = None
 
-    # These read nothing but `entries`.
-    partial_correlation: ClassVar[Any] = Solution.partial_correlation
-    whiten: ClassVar[Any] = Solution.whiten
-    _whitening: ClassVar[Any] = Solution._whitening
-
-    @lazy
-    def precision(self) -> Floats:
-        """The precision matrix, dense."""
-        return self.entries.to_dense()
-
-    @lazy
-    def sparse_precision(self) -> sparse.csr_array:
-        """The precision matrix, sparse."""
-        return self.entries.to_sparse()
-
     @lazy
     def covariance(self) -> Floats:
         """The inverse of `precision`."""
         return self.entries.inverse() if self._covariance is None else self._covariance
-
-    @lazy
-    def log_determinant(self) -> float:
-        """log det Θ."""
-        return self.entries.log_determinant()
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "not converged"
