@@ -119,7 +119,11 @@ class Scaling(Peeling):
         effective = effective_rates(problem.geometry, rates, core)
         weak = effective <= 1 + MARGIN
         ridge = self.ridge[weak]
-        shares = nullity_shares(problem.geometry, core[weak], ridge)
+        geometry, variables = problem.geometry, core[weak]
+        shares = geometry.remember(
+            ("bounds", variables.tobytes(), ridge.tobytes()),
+            lambda: nullity_shares(geometry, variables, ridge),
+        )
         return bool(
             ((shares < effective[weak] * (1 - MARGIN)) | (ridge == 0) & (shares == 0)).all()
         )

@@ -69,7 +69,7 @@ def check_existence(
     does_not_exist (0, 1) 0.501 True
     """
     check_choice("general_position", general_position, (False, True))
-    moments = Moments.from_matrix(S, n_samples)
+    moments = Moments.from_matrix(S, n_samples, copy=True)
     penalty, diagonal = bind_penalties(moments, penalty, diagonal, penalise)
     return decide(moments, penalty, diagonal, penalise, general_position)
 
@@ -143,6 +143,7 @@ def exists_by_dual_point(
     """Report the existence that a lasso solver has proved by holding a definite dual point.
 
     `dual` returns the inverse of the fitted precision, and is called only if evidence is wanted.
+    It must pickle, so that a saved path holds its sparse fits and no dense matrix for each.
     """
     problem = Problem(Geometry(moments), penalty, diagonal, "precision")
     return ExistenceReport(Verdict.EXISTS, _FittedDualPoint(problem, dual), problem)
@@ -167,6 +168,3 @@ class _FittedDualPoint(DualPoint):
         # The fit's tolerance can exceed its smallest eigenvalue, and then clipping spoils it.
         found = separate(box, geometry.exact_margin, FULL.eigendecompositions(geometry.p)).point
         return (point if found is None else found) * box.units
-
-    def __reduce__(self) -> tuple[type[DualPoint], tuple[Floats]]:
-        return DualPoint, (self.matrix,)

@@ -120,11 +120,13 @@ class NullRay(Ray):
 
     def reason(self, problem: Problem) -> str:
         gain, cost = len(self.dependent), self.cost(problem.rates())
-        charge = f"charge only {cost:.4g}·log t" if cost else "do not keep up"
+        charge = (
+            f"offset only {100 * cost / gain:.4g}% of the gain" if cost else "do not keep up"
+        )
         return (
-            f"{self.cause(problem)} Along a ray Θ + tD the log determinant gains "
-            f"{f'{gain}·' if gain > 1 else ''}log t while the penalties {charge}, so the "
-            "objective grows without bound."
+            f"{self.cause(problem)} The likelihood keeps rising as the matching entries of the "
+            f"precision matrix grow, and the penalties {charge}, so the objective grows without "
+            "bound."
         )
 
 
@@ -197,8 +199,8 @@ class GraphRay(_MatrixRay):
     def reason(self, problem: Problem) -> str:
         return (
             f"No positive definite matrix agrees with S on the free entries of "
-            f"{problem.columns(self.variables)}, so the objective grows without bound along a ray "
-            "Θ + tD that moves only those entries."
+            f"{problem.columns(self.variables)}, so the objective grows without bound as those "
+            "entries of the precision matrix grow."
         )
 
 
@@ -223,7 +225,7 @@ class LinearRay(_MatrixRay):
         return (
             f"S is indefinite: on the correlation scale, {problem.columns(self.variables)} have an "
             f"eigenvalue of {least:.3g}. No positive definite matrix lies within the penalties' "
-            "limiting slopes of S, so the objective grows linearly along a ray Θ + tD."
+            "limiting slopes of S, so the objective grows without bound."
         )
 
 

@@ -74,8 +74,8 @@ class _Search:
         self.rates: Rates = problem.rates()
         self.in_doubt: Indices = np.empty(0, dtype=int)
         self.difficulty = (
-            "they are linearly dependent or nearly so, and the penalties' rates are at a "
-            "threshold, or between those known to be enough and those known to be too small"
+            "they are linearly dependent or nearly so, and the penalties grow neither fast enough "
+            "to prove a maximum nor slowly enough to rule one out"
         )
 
     def proposals(self) -> Iterator[Evidence]:
@@ -148,7 +148,11 @@ class _Search:
         if len(core) == geometry.p and not effective.any():
             return Outcome(crowded=core)
         weak = effective <= 1 + MARGIN
-        if weak.sum() - len(geometry.factor) > effective[weak].sum():
+        least_rank = weak.sum() - effective[weak].sum()
+        if least_rank > len(geometry.factor):
+            return Outcome(crowded=core[weak])
+        # Only a refutation needs the search to find the worst set, once it is sure to fail.
+        if not self.effort.refutes and least_rank > geometry.rank:
             return Outcome(crowded=core[weak])
         key = (core.tobytes(), effective.tobytes(), iterations)
         return geometry.remember(key, lambda: scale(geometry, core, effective, iterations))

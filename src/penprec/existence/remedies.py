@@ -126,7 +126,7 @@ def _for_singular(problem: Problem, evidence: Evidence) -> Iterator[str]:
     ):
         yield (
             f"The estimate exists if any {geometry.rank} columns are independent. To assume so, "
-            "give check_existence `general_position=True`."
+            "pass `general_position=True`."
         )
 
 

@@ -1,5 +1,6 @@
 """The answer to whether an estimate exists."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +15,23 @@ _HEADLINES = {
     Verdict.DOES_NOT_EXIST: "The estimate does not exist.",
     Verdict.UNDETERMINED: "Whether the estimate exists is undetermined.",
 }
+
+
+def account(finding: str, remedies: Sequence[str]) -> str:
+    """Set out a verdict with its cause, and then what to do about it."""
+    listed = ["Remedies:", *(f"- {remedy}" for remedy in remedies)] if remedies else []
+    return "\n".join([finding, *listed])
+
+
+def citation(rule: str, proposition: str | None) -> str:
+    """Return a last line that places a rule in the literature, if it has a place."""
+    if proposition is None:
+        return ""
+    return (
+        f"\nDecided by the rule {rule!r}, which {proposition} in J. S. Carter, "
+        '"Existence of penalised likelihood estimates and posterior propriety of separable prior '
+        'distributions for Gaussian precision matrices".'
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,7 +106,8 @@ class ExistenceReport:
     def verify(self) -> bool:
         """Check the evidence against S and the penalties, without the search that found it.
 
-        An undetermined report proves nothing, so it gives False.
+        An undetermined report proves nothing, so it gives False. `solve` and `solve_path` do not
+        copy S, so their reports are checked against that array as it now stands.
         """
         problem = self.problem._replace(geometry=self.problem.geometry.afresh())
         supports = self.evidence.verdict == self.verdict
@@ -101,15 +120,13 @@ class ExistenceReport:
     def require(self) -> None:
         """Raise `ExistenceError` unless the estimate is proved to exist."""
         if self.verdict is not Verdict.EXISTS:
-            raise ExistenceError(str(self), self)
+            raise ExistenceError(self._account(), self)
+
+    def _account(self) -> str:
+        return account(f"{_HEADLINES[self.verdict]} {self.reason}", self.remedies)
 
     def __str__(self) -> str:
-        lines = [f"{_HEADLINES[self.verdict]} {self.reason}"]
-        if self.proposition:
-            lines.append(f"The rule {self.rule!r} {self.proposition} in Carter's paper.")
-        if self.remedies:
-            lines += ["Remedies:", *(f"- {remedy}" for remedy in self.remedies)]
-        return "\n".join(lines)
+        return self._account() + citation(self.rule, self.proposition)
 
     def __repr__(self) -> str:
         return f"ExistenceReport(verdict={self.verdict.value!r}, rule={self.rule!r})"

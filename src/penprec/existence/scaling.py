@@ -5,6 +5,7 @@ So a ridge that brings each share below its variable's rate settles all sets at 
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,10 @@ from scipy.linalg import cholesky, qr, solve_triangular
 
 from penprec.existence.geometry import Geometry
 from penprec.existence.rates import LOWER, MARGIN, Rates
-from penprec.typing import Floats, Indices
+from penprec.typing import Floats, Indices, Mask
+
+#: The first steps only even out the shares. They ignore the rates, so a whole path takes them once.
+_SHARED_STEPS = 4
 
 
 class Outcome(NamedTuple):
@@ -84,20 +88,28 @@ def _quick_shares(factor: Floats, ridge: Floats, shift: float) -> Floats:
     return (1 - np.einsum("ij,ij->j", whitened, whitened)) * ridge / (ridge - shift)
 
 
-def _most_crowded(geometry: Geometry, order: Indices, rates: Floats) -> Indices | None:
-    """Return the prefix of `order` whose nullity most exceeds its rates, if any reaches them."""
-    span = np.empty((geometry.rank, len(geometry.factor)))
-    dependent, rank = np.ones(len(order), dtype=bool), 0
-    for position, variable in enumerate(order):
+def _spanned_by_earlier(geometry: Geometry, order: Indices) -> Mask:
+    """Mark the columns in `order` that are linear combinations of those before them."""
+    factor, margin = geometry.factor, geometry.margin
+    # One factorisation settles the columns up to the first dependent one, which is often all.
+    basis, upper = qr(factor[:, order[: geometry.rank]], mode="economic", check_finite=False)
+    rank = int(np.append(upper.diagonal() ** 2 > margin, False).argmin())
+    span, dependent = np.ascontiguousarray(basis.T), np.arange(len(order)) >= rank
+    for position in range(rank, len(order)):
         if rank == len(span):
             break
-        column = geometry.factor[:, variable]
+        column = factor[:, order[position]]
         for _ in range(2):
             column = column - (span[:rank] @ column) @ span[:rank]
-        if (square := column @ column) > geometry.margin:
+        if (square := column @ column) > margin:
             span[rank] = column / math.sqrt(square)
             dependent[position], rank = False, rank + 1
-    nullity = dependent.cumsum()
+    return dependent
+
+
+def _most_crowded(geometry: Geometry, order: Indices, rates: Floats) -> Indices | None:
+    """Return the prefix of `order` whose nullity most exceeds its rates, if any reaches them."""
+    nullity = _spanned_by_earlier(geometry, order).cumsum()
     excess = np.where(nullity > 0, nullity - rates.cumsum() * (1 - MARGIN), -1.0)
     return np.sort(order[: excess.argmax() + 1]) if excess.max() >= 0 else None
 
@@ -105,6 +117,60 @@ def _most_crowded(geometry: Geometry, order: Indices, rates: Floats) -> Indices 
 def _odds(share: Floats) -> Floats:
     share = np.clip(share, 1e-12, 1 - 1e-12)
     return share / (1 - share)
+
+
+def _moved(ridge: Floats, shares: Floats, target: Floats, floor: float) -> Floats:
+    """Take a step that brings the shares towards a target."""
+    ridge = ridge * 0.9 * np.sqrt(_odds(target) / _odds(shares))
+    return np.minimum(ridge * max(1.0, floor / ridge.min()), 1e12)
+
+
+class _Scaler(NamedTuple):
+    """A search among `variables`, whose `factor` has the `exact` columns projected out."""
+
+    geometry: Geometry
+    exact: Indices
+    variables: Indices
+    rates: Floats
+    factor: Floats
+    shift: float
+
+    def search(self, iterations: int) -> Outcome:
+        floor = max(min(1e4 * self.shift, 1e-3), 100 * self.shift)
+        # Shares fall with the ridge, so the floor is the quick start unless rounding inflates them.
+        if floor >= 1e4 * self.shift:
+            outcome = self._descend(floor, floor, range(1 - _SHARED_STEPS, iterations + 1))
+            if outcome.ridge is not None or outcome.crowded is not None:
+                return outcome
+        return self._descend(max(1.0, floor), floor, range(1, iterations + 1))
+
+    def _descend(self, start: float, floor: float, iterations: range) -> Outcome:
+        geometry, rates, trial = self.geometry, self.rates, np.full(len(self.variables), start)
+        key = ("shares", self.exact.tobytes(), self.variables.tobytes(), start)
+        for iteration in iterations:
+            measure = partial(_quick_shares, self.factor, trial, self.shift)
+            shares = geometry.remember((key, iteration), measure) if iteration <= 1 else measure()
+            if (shares < rates * (1 - 2 * MARGIN)).all():
+                return Outcome(trial)
+            if iteration < 1:
+                trial = _moved(trial, shares, shares.mean(keepdims=True), floor)
+                continue
+            # A rate near 1 has huge odds, which would throw the first steps, so it is eased in.
+            target = np.minimum(rates, 1 - 1 / ((2 * geometry.p + 2) * iteration))
+            trial = _moved(trial, shares, target, floor)
+            is_due = iteration in (1, 2, 4, 8) or iteration % 16 == 0
+            if is_due and (crowded := self._crowded(trial)) is not None:
+                return Outcome(crowded=crowded)
+        return Outcome()
+
+    def _crowded(self, ridge: Floats) -> Indices | None:
+        # Crowded sets keep large shares, so their ridges shrink fastest.
+        order = np.argsort(ridge)
+        return _most_crowded(
+            self.geometry,
+            np.concatenate([self.exact, self.variables[order]]),
+            np.concatenate([np.zeros(len(self.exact)), self.rates[order]]),
+        )
 
 
 def scale(geometry: Geometry, core: Indices, rates: Floats, iterations: int) -> Outcome:
@@ -115,28 +181,10 @@ def scale(geometry: Geometry, core: Indices, rates: Floats, iterations: int) -> 
     if shift == math.inf:
         return Outcome(crowded=exact)
     ridge = np.zeros(len(core))
-    if not ridged.any():
-        return Outcome(ridge)
-    variables, rates = core[ridged], rates[ridged]
-    floor = max(min(1e4 * shift, 1e-3), 100 * shift)
-    trial = np.full(len(variables), max(1.0, floor))
-    for iteration in range(1, iterations + 1):
-        shares = _quick_shares(factor, trial, shift)
-        if (shares < rates * (1 - 2 * MARGIN)).all():
-            ridge[ridged] = trial
-            return Outcome(ridge)
-        # A rate near 1 has huge odds, which would throw the first steps, so it is eased in.
-        target = _odds(np.minimum(rates, 1 - 1 / ((2 * geometry.p + 2) * iteration)))
-        trial *= 0.9 * np.sqrt(target / _odds(shares))
-        trial = np.minimum(trial * max(1.0, floor / trial.min()), 1e12)
-        if iteration in (1, 2, 4, 8) or iteration % 16 == 0:
-            # Crowded sets keep large shares, so their ridges shrink fastest.
-            order = np.argsort(trial)
-            crowded = _most_crowded(
-                geometry,
-                np.concatenate([exact, variables[order]]),
-                np.concatenate([np.zeros(len(exact)), rates[order]]),
-            )
-            if crowded is not None:
-                return Outcome(crowded=crowded)
-    return Outcome()
+    if ridged.any():
+        scaler = _Scaler(geometry, exact, core[ridged], rates[ridged], factor, shift)
+        outcome = scaler.search(iterations)
+        if outcome.ridge is None:
+            return outcome
+        ridge[ridged] = outcome.ridge
+    return Outcome(ridge)

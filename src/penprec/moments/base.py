@@ -46,20 +46,30 @@ class Moments:
     margins: Margins | None = field(default=None, repr=False)
 
     @classmethod
-    def from_matrix(cls, S: Any, n_samples: float | None = None, what: str = "S") -> Self:
-        """Validate a user's covariance matrix. A `Moments` passes through."""
+    def from_matrix(
+        cls, S: Any, n_samples: float | None = None, what: str = "S", *, copy: bool = False
+    ) -> Self:
+        """Validate a user's covariance matrix. A `Moments` passes through.
+
+        With `copy`, the result shares no memory with S, so that later changes to S are harmless.
+        """
         if n_samples is not None:
             check_number("n_samples", n_samples, closed="()")
         if isinstance(S, cls):
             return S if n_samples is None else replace(S, n_samples=n_samples)
         matrix, names = check_covariance(S, what)
-        dtype = np.asarray(S).dtype
+        original = np.asarray(S)
+        if copy and np.may_share_memory(matrix, original):
+            matrix = matrix.copy()
+        dtype = original.dtype
         rounding = float(np.finfo(dtype).eps) if dtype.kind == "f" and dtype.itemsize < 8 else 0.0
         return cls(matrix, None, n_samples, None, names, rounding)
 
     @lazy
     def matrix(self) -> Floats:
         """The p × p matrix, formed on first use."""
+        if unscaled := vars(self).pop("_unscaled", None):
+            return unscaled._correlation()
         if self.factor is not None:
             return self.factor.T @ self.factor
         assert self.given is not None
@@ -94,9 +104,14 @@ class Moments:
 
     def standardised(self) -> Self:
         """Return the moments on the correlation scale. A constant column keeps variance 0."""
-        if self.factor is not None:
-            return replace(self, factor=self.factor / self.scale, location=None)
+        if self.factor is None:
+            return replace(self, given=self._correlation(), location=None)
+        standard = replace(self, factor=self.factor / self.scale, location=None)
+        vars(standard)["_unscaled"] = self  # So that the two share one product of the data.
+        return standard
+
+    def _correlation(self) -> Floats:
         correlation = np.outer(self.scale, self.scale)
         np.divide(self.matrix, correlation, out=correlation)
         np.fill_diagonal(correlation, self.variances > 0)
-        return replace(self, given=correlation, location=None)
+        return correlation
