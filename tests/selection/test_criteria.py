@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from penprec import PenalisedPrecision, PenalisedPrecisionIC, SuspiciousFitWarning
+from penprec import PenalisedPrecision, PenalisedPrecisionIC, SuspiciousFitWarning, moments
 from penprec.datasets import make_chain, make_factor, make_hub, make_random
 from penprec.penalties import L1, MCP, Log
 
@@ -90,3 +90,19 @@ def test_a_complete_graph_is_explained():
     rng = np.random.default_rng(0)
     with pytest.warns(SuspiciousFitWarning, match="is complete.*common factor"):
         PenalisedPrecisionIC().fit(rng.standard_normal((2000, 4)) + rng.standard_normal((2000, 1)))
+
+
+@pytest.mark.filterwarnings("ignore::penprec.SuspiciousFitWarning")
+def test_an_indefinite_matrix_does_not_reward_the_edge_of_existence():
+    rng = np.random.default_rng(2)
+    trait = 0.75 * rng.standard_normal((60, 1)) + 0.66 * rng.standard_normal((60, 20))
+    answers = np.digitize(trait, [-0.5, 0.3, 1.0, 1.6]) + 1.0
+    answers[rng.random(answers.shape) < 0.3] = np.nan
+    found = moments.polychoric(answers)
+    assert np.linalg.eigvalsh(found.matrix)[0] < -0.1
+    model = PenalisedPrecisionIC(covariance="polychoric", criterion="aic").fit(answers)
+    assert model.selection_.index < len(model.alphas_) - 1
+    S, precision = moments.project(found).matrix, model.precision_
+    deviance = 20 * np.log(2 * np.pi) - np.linalg.slogdet(precision)[1] + np.vdot(S, precision)
+    expected = found.n_samples * deviance + 2 * model.solution_.n_edges
+    assert model.selection_.scores.min() == pytest.approx(expected)

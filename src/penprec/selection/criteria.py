@@ -4,15 +4,24 @@ import math
 
 import numpy as np
 
+from penprec.existence.geometry import geometry_of
 from penprec.fit import Solution, SolutionPath
 from penprec.fit.path import Walker
 from penprec.fit.task import Task
-from penprec.moments import Moments
+from penprec.lazy import lazy
+from penprec.moments import Moments, project
 from penprec.parallel import with_progress
 from penprec.penalties.base import Penalty
 from penprec.selection.ladder import Candidates, Ladder, require_zeros
 from penprec.selection.record import Choice, Selection
-from penprec.selection.walk import Trace, report_failures, report_unconverged, tabulate
+from penprec.selection.walk import (
+    WHOLE_SAMPLE,
+    Trace,
+    report_failures,
+    report_unconverged,
+    tabulate,
+)
+from penprec.typing import Floats
 from penprec.validation import check_choice, check_number
 
 # A walk goes on until the level is this many times below that of the best score.
@@ -35,7 +44,8 @@ class Criterion:
                 f"{name.upper()} needs more than 1 sample, but there are {n:g}. Weights count as "
                 "frequencies: scale sample_weight so that it sums to the sample size."
             )
-        self._n, self._constant = n, p * math.log(2 * math.pi)
+        self._moments, self._n = moments, n
+        self._constant = p * math.log(2 * math.pi)
         extension = 4 * gamma * math.log(p) if name == "ebic" else 0.0
         self.edge_cost = 2.0 if name == "aic" else math.log(n) + extension
 
@@ -43,8 +53,21 @@ class Criterion:
         """Return −2 log-likelihood, given log det Θ − tr(SΘ)."""
         return self._n * (self._constant - unpenalised_objective)
 
+    @lazy
+    def _stand_in(self) -> Floats | None:
+        """The matrix to score against in place of an indefinite S, which has no likelihood.
+
+        Its negative eigenvalues would reward without limit the fits nearest to not existing.
+        """
+        return None if geometry_of(self._moments).semidefinite else project(self._moments).matrix
+
     def __call__(self, solution: Solution) -> float:
-        return self.deviance(solution.unpenalised_objective) + self.edge_cost * solution.n_edges
+        if self._stand_in is None:
+            objective = solution.unpenalised_objective
+        else:
+            entries = solution.entries
+            objective = solution.log_determinant - entries.inner(entries.read(self._stand_in))
+        return self.deviance(objective) + self.edge_cost * solution.n_edges
 
 
 def minimise_criterion(
@@ -60,7 +83,7 @@ def minimise_criterion(
     walker = Walker(task, task.bind(penalty))
     require_zeros(walker.penalty, name.upper())
     ladder = Ladder(task, walker.penalty, candidates)
-    trace, gains = Trace("the whole sample"), []
+    trace, gains = Trace(WHOLE_SAMPLE), []
     for rung in with_progress(range(ladder.limit), "Choosing alpha", progress, ladder.planned):
         trace.step(walker, ladder.alpha(rung), lambda solution: solution)
         if trace.failure:

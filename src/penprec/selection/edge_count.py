@@ -13,7 +13,7 @@ from penprec.fit.task import Task
 from penprec.penalties.base import Penalty
 from penprec.selection.ladder import Candidates, Ladder, require_zeros
 from penprec.selection.record import Choice, Selection
-from penprec.selection.walk import Trace, report_failures, tabulate
+from penprec.selection.walk import WHOLE_SAMPLE, Trace, report_failures, tabulate
 from penprec.validation import check_number
 
 # Steps small enough that the first graph past the target is not far denser.
@@ -37,9 +37,9 @@ def read_target(n_edges: float | None, n_features: int) -> int:
 def match_edges(task: Task, penalty: Penalty, target: int) -> Choice:
     """Bracket the target and bisect. Of all the fits, choose the nearest, then the sparsest."""
     walker = Walker(task, task.bind(penalty))
-    require_zeros(walker.penalty, "a target number of edges")
+    require_zeros(walker.penalty, "PenalisedPrecisionEdges")
     ladder = Ladder(task, walker.penalty, BRACKETING)
-    trace = Trace("the whole sample")
+    trace = Trace(WHOLE_SAMPLE)
     tried: list[float] = []
     too_sparse, too_dense = math.inf, 0.0
     while target not in trace.n_edges and not trace.failure:

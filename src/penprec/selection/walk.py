@@ -18,6 +18,7 @@ from penprec.parallel import with_progress
 from penprec.selection.ladder import FALLS, Ladder
 
 Measure = Callable[[Solution], Any]
+WHOLE_SAMPLE = "the whole sample"
 
 
 class Sample(Protocol):
@@ -134,6 +135,8 @@ def report_failures(traces: Sequence[Trace], next_alpha: Callable[[int], float])
         return
     first = failed[0]
     assert first.failure is not None
+    if first.name == WHOLE_SAMPLE and not len(first):
+        raise first.failure
     others = f" (and in {len(failed) - 1} more)" if len(failed) > 1 else ""
     where = f"At alpha={next_alpha(len(first)):.4g} no estimate could be fitted in {first.name}"
     if not len(first):
