@@ -98,6 +98,8 @@ def as_real_matrix(table: Any, what: str, names: Names = None) -> Floats:
         )
     if array.dtype.kind in "biuf":
         return array.astype(np.float64, copy=False)
+    if array.dtype.kind in "SU":
+        array = np.array(table, dtype=object)  # In a list, one word turns every number into text.
     _reject_unreal_columns(array, what, names)
     return array.astype(np.float64)
 
@@ -158,6 +160,7 @@ def check_covariance(table: Any, what: str = "S") -> tuple[Floats, Names]:
             f"{what} must be a square covariance matrix, but its shape is {matrix.shape}. "
             "To fit data, use PenalisedPrecision().fit(X)."
         )
+    _check_row_order(table, what, names)
     flags = matrix.flags
     if not (flags.c_contiguous and flags.writeable and flags.aligned):
         matrix = np.array(matrix, order="C")  # Any other layout would compile the kernels again.
@@ -171,6 +174,17 @@ def check_covariance(table: Any, what: str = "S") -> tuple[Floats, Names]:
             "covariance matrix. Check how it was computed."
         )
     return (_symmetrised(matrix, what, names) if mismatched else matrix), names
+
+
+def _check_row_order(table: Any, what: str, names: Names) -> None:
+    if names is None or (index := getattr(table, "index", None)) is None:
+        return
+    rows = tuple(map(str, index))
+    if rows != names and set(rows) == set(names):
+        raise ValueError(
+            f"The rows of {what} are in another order than its columns. "
+            f"Pass {what}.loc[{what}.columns]."
+        )
 
 
 def _symmetrised(matrix: Floats, what: str, names: Names) -> Floats:

@@ -69,4 +69,5 @@ def test_a_suite_is_complete(name):
     suite = suites.load(name)
     assert len({case.name for case in suite.cases}) == len(suite.cases)
     assert all(contender.path.exists() for contender in suite.contenders)
-    assert suite.warm_up.inputs(Sources())["S"].shape == (suite.warm_up.p,) * 2
+    inputs, p = suite.warm_up.inputs(Sources()), suite.warm_up.p
+    assert inputs["S"].shape == (p, p) if "S" in inputs else inputs["X"].shape[1] == p

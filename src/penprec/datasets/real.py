@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from penprec.extras import import_extra
 from penprec.validation import check_choice
 
 SACHS_NAMES = ("raf", "mek", "plc", "pip2", "pip3", "erk", "akt", "pka", "pkc", "p38", "jnk")
@@ -76,7 +77,7 @@ def load_sachs(*, as_frame: bool = False) -> GraphData:
     arrays = _read("sachs")
     X, adjacency = np.ascontiguousarray(arrays["X"]), arrays["adjacency"]
     if as_frame:
-        pandas = _import_pandas()
+        pandas = import_extra("pandas", "as_frame=True")
         X = pandas.DataFrame(X, columns=SACHS_NAMES)
         adjacency = pandas.DataFrame(adjacency, index=SACHS_NAMES, columns=SACHS_NAMES)
     return GraphData(X, SACHS_NAMES, adjacency)
@@ -112,7 +113,7 @@ def load_khan(*, as_frame: bool = False) -> LabelledData:
     X, y = arrays["X"].astype(np.float64), arrays["y"].astype(np.int64)
     names = tuple(f"g{index + 1}" for index in range(X.shape[1]))
     if as_frame:
-        pandas = _import_pandas()
+        pandas = import_extra("pandas", "as_frame=True")
         X, y = pandas.DataFrame(X, columns=names), pandas.Series(y, name="tumour")
     return LabelledData(X, names, y)
 
@@ -121,11 +122,3 @@ def _read(name: str) -> dict[str, Any]:
     resource = files("penprec.datasets") / "data" / f"{name}.npz"
     with resource.open("rb") as file, np.load(file) as arrays:
         return dict(arrays)
-
-
-def _import_pandas() -> Any:
-    try:
-        import pandas
-    except ImportError as error:
-        raise ImportError("as_frame=True needs pandas: run `pip install pandas`.") from error
-    return pandas

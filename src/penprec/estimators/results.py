@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from penprec import gaussian
 from penprec.estimators.conditions import check_given, divide, read_values
 from penprec.estimators.fitted import FittedGaussian
-from penprec.estimators.summary import Summary, rounded_repr, summarise
+from penprec.estimators.summary import Summary, describe_diagonal, rounded_repr, summarise
 from penprec.existence import ExistenceReport
 from penprec.extras import import_extra
 from penprec.fit import Solution
@@ -183,9 +183,7 @@ class FittedResults:
         outcome = "yes" if solution.converged else "NO"
         facts = {
             "Penalty": rounded_repr(solution.penalty),
-            "Diagonal": "unpenalised"
-            if solution.diagonal is None
-            else rounded_repr(solution.diagonal),
+            "Diagonal": describe_diagonal(solution, getattr(self, "diagonal", None)),
             "Existence": solution.existence.verdict.replace("_", " "),
             "Converged": f"{outcome} (optimality residual {solution.kkt_residual:.1e})",
         }

@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 
+from penprec.existence.auto import auto_onset
+from penprec.fit import Solution
 from penprec.network import Network
 
 
@@ -16,6 +18,16 @@ class Summary(str):
 def rounded_repr(value: object) -> str:
     """Return the repr, with long decimals cut to four significant figures."""
     return re.sub(r"\d+\.\d{6,}(e[-+]\d+)?", lambda found: f"{float(found[0]):.4g}", repr(value))
+
+
+def describe_diagonal(solution: Solution, asked: object) -> str:
+    """Name the diagonal penalty that was fitted. For "auto", say what it chose and why."""
+    if not (isinstance(asked, str) and asked == "auto"):
+        return "unpenalised" if solution.diagonal is None else rounded_repr(solution.diagonal)
+    if solution.diagonal is None:
+        return 'unpenalised ("auto" found no need for a penalty)'
+    onset = auto_onset(solution.existence.problem.geometry)
+    return f'log(1 + precision * variance / {onset:.3g}), added by "auto" to ensure a maximum'
 
 
 def summarise(title: str, facts: dict[str, str], network: Network, top: int) -> Summary:

@@ -108,7 +108,8 @@ def _vector_copy(what: str, value: Any) -> Floats | Labelled:
             f"{what} must be a number or a vector with one entry a variable, "
             f"but its shape is {np.shape(value)}."
         )
-    vector = as_real_matrix(np.asanyarray(value)[np.newaxis], what, names)[0].copy()
+    row = [value] if isinstance(value, list | tuple) else np.asanyarray(value)[np.newaxis]
+    vector = as_real_matrix(row, what, names)[0].copy()
     vector.flags.writeable = False
     return vector if names is None else Labelled(vector, names)
 
