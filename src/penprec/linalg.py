@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 from scipy.sparse.csgraph import connected_components
 
 from penprec.kernels.blocks import scatter_symmetric
@@ -55,7 +55,7 @@ class Entries(NamedTuple):
 
     def inner(self, others: Floats) -> float:
         """Return tr(AB), given the values of a symmetric B on this pattern."""
-        return float(2 * (self.values @ others) - self.diagonal @ others[: self.size])
+        return float(np.einsum("i,i,i->", self.counts, self.values, others))
 
     def sum_over_edges(self, amounts: Floats) -> Floats:
         """Add up, for each variable, an amount given for each edge."""
@@ -150,6 +150,11 @@ def packed_groups(labels: Indices, pack_to: int) -> list[Indices]:
     starts_bin = np.diff(ends // pack_to, prepend=0) > 0
     cuts = ends[starts_bin | (np.sort(sizes)[1:] > pack_to)]
     return [np.sort(group) for group in np.split(order, cuts)]
+
+
+def product(left: Floats, right: Floats) -> Floats:
+    """Multiply with the BLAS that also factorises: NumPy's has rival threads that spin."""
+    return blas.dgemm(1.0, right.T, left.T).T
 
 
 def cholesky(matrix: Floats, *, overwrite: bool = False) -> Floats | None:

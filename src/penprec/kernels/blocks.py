@@ -28,7 +28,9 @@ def order_by_component(
     """
     p = len(scale)
     order, ends = np.empty(p, np.int64), np.empty(p, np.int64)
-    waiting = scale.copy()  # NaN once a variable is reached, which fails every comparison.
+    waiting = np.empty(p)  # The scale, or once reached NaN, which fails every comparison.
+    for i in range(p):
+        waiting[i] = scale[i]
     reached = blocks = seed = block_start = 0
     while reached < p:
         while np.isnan(waiting[seed]):

@@ -43,12 +43,13 @@ def certify(
     pairs: Indices,
     values: Floats,
     p: int,
-) -> tuple[float, float]:
+) -> tuple[float, float, float]:
     """Bound the optimality residual of Θ, and its distance r from the inverse of a dual point.
 
     W must be positive definite. With R = ΘW − I, Θ⁻¹ − W = −W(I + R)⁻¹R, and ‖R‖ < 1 makes Θ
     positive definite too. Moving each entry of W to where the optimality conditions want it
     gives a dual point W′ with ‖ΘW′ − I‖ ≤ r, and the duality gap is at most r² / (2(1 − r)).
+    The third result is the largest of those moves: the residual, if W is Θ's own inverse.
     """
     stride, scale, variances = W.shape[1], vectors[SCALE], vectors[VARIANCE]
     rounding = np.finfo(W.dtype).eps  # Of S and of the bounds, which are stored like W.
@@ -139,6 +140,6 @@ def certify(
         longest_column, norm = max(longest_column, column_squares[j]), norm + column_squares[j]
     norm = np.sqrt(norm)
     if not norm < 1:
-        return np.inf, np.inf
+        return np.inf, np.inf, worst
     residual = worst + np.sqrt(longest_row * longest_column) / (1 - norm)
-    return residual, norm + spectral_norm * np.sqrt(squares)
+    return residual, norm + spectral_norm * np.sqrt(squares), worst

@@ -11,7 +11,7 @@ from typing import Any
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
-from numba.extending import models, overload, register_model
+from numba.extending import models, register_model
 
 LANES = 16
 _INT = ir.IntType(32)
@@ -65,14 +65,19 @@ def _arithmetic(name: str) -> Callable[..., Any]:
     return lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"])
 
 
+def _binary(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a code generator. The right operand is broadcast or converted to match the left."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        left, right = signature.args
+        return emit(builder, values[0], _as_lanes(context, builder, values[1], right, left))
+
+    return generate
+
+
 def _lanewise(emit: Callable[..., Any]) -> Any:
-    """Make a binary operation. A scalar on the right is broadcast, and float32 is widened."""
-
     def operation(_: Any, left: Any, right: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return emit(builder, values[0], _as_lanes(context, builder, values[1], right, left))
-
-        return left(left, right), generate
+        return left(left, right), _binary(emit)
 
     return intrinsic(operation)
 
@@ -92,19 +97,13 @@ def _reduction(emit: Callable[..., Any]) -> Any:
     return intrinsic(operation)
 
 
-def _overload_operator(symbol: Any, name: str) -> None:
-    operation = _lanewise(_arithmetic(name))
-
-    @overload(symbol, jit_options={"forceinline": True})
-    def _(left: Any, right: Any) -> Any:
-        def apply(left: Any, right: Any) -> Any:
-            return operation(left, right)
-
-        return apply if isinstance(left, Lanes) else None
+def _operator_type(left: Any, right: Any) -> Any:
+    return left if isinstance(left, Lanes) else None
 
 
 for _symbol, _name in ((operator.add, "fadd"), (operator.sub, "fsub"), (operator.mul, "fmul")):
-    _overload_operator(_symbol, _name)
+    extending.type_callable(_symbol)(lambda _: _operator_type)
+    extending.lower_builtin(_symbol, Lanes, types.Any)(_binary(_arithmetic(_name)))
 
 maximum = _lanewise(_larger)
 minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))

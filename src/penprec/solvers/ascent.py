@@ -13,6 +13,7 @@ from penprec.solvers.polish import polished
 from penprec.typing import Floats
 
 FIRST_CAPACITY = 96
+CHEAP_INVERSE = 1500  # Up to this size, one inverse costs less than going on in float64.
 FIRST_FLOOR = 0.005
 LEAST_MARGIN = {np.dtype(np.float32): 2e-4, np.dtype(np.float64): 1e-14}
 # The rows of `vectors` in order: scale, variance, Schur complement, margin and floor.
@@ -171,18 +172,27 @@ class Ascent:
 
     def judge(self, entries: Entries, target: Target, status: int) -> tuple[Outcome, bool]:
         """Certify an estimate after `run` gave this status; say too if sweeps can do better."""
-        outcome = self._certified(entries, target)
+        at_noise = status == sweep.AT_NOISE
+        outcome = self.certified(entries, target, invert=at_noise and self.size <= CHEAP_INVERSE)
         if outcome.converged or status == sweep.SINGULAR:
             return outcome, False
-        if status != sweep.AT_NOISE or self.use_double_precision():
+        if not at_noise or self.use_double_precision():
             return outcome, True
-        return self._certified(polished(entries, self.W[: self.size, : self.size]), target), False
+        entries = polished(entries, self.W[: self.size, : self.size])
+        return self.certified(entries, target, invert=True), False
 
-    def _certified(self, entries: Entries, target: Target) -> Outcome:
-        residual, distance = certify(
-            self.W, self.S, self.bounds, self.vectors, entries.pairs, entries.values, self.size
-        )
+    def certified(self, entries: Entries, target: Target, *, invert: bool) -> Outcome:
+        """Bound the residual and the gap of the lasso as now posed.
+
+        The bound on the residual is cautious. If only it fails, `invert` computes the real one.
+        """
+        problem = self.S, self.bounds, self.vectors, entries.pairs, entries.values, self.size
+        residual, distance, _ = certify(self.W, *problem)
         gap = gap_bound(distance)
+        if invert and gap <= target.gap and residual > target.residual:
+            padding = (0, self.stride - self.size)
+            inverse = np.pad(entries.inverse().astype(self.W.dtype, copy=False), padding)
+            residual = certify(inverse, *problem)[2] + float(np.finfo(inverse.dtype).eps)
         return Outcome(entries, residual, gap, 0, residual <= target.residual and gap <= target.gap)
 
     def solve(self, target: Target, max_sweeps: int) -> Outcome:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from penprec.kernels.sandwich import add_sparse_product, row_products
-from penprec.linalg import Entries
+from penprec.linalg import Entries, product
 from penprec.solvers.block import Block
 from penprec.solvers.charges import slope_at_zero
 from penprec.solvers.outcome import Outcome, Target, gap_bound
@@ -23,7 +23,7 @@ MAX_FACE_CHANGES = 20
 def _sandwich(outer: Floats, inner: Entries) -> Floats:
     """Return outer · inner · outer on the pattern of `inner`."""
     if len(inner.values) > inner.size**2 / 10:
-        return inner.read(outer @ inner.to_dense() @ outer)
+        return inner.read(product(product(outer, inner.to_dense()), outer))
     half, result = np.zeros_like(outer), np.empty(len(inner.values))
     add_sparse_product(inner.pairs, inner.values, outer, half)
     row_products(inner.pairs, outer, np.ascontiguousarray(half.T), result)
@@ -47,8 +47,8 @@ class _Point:
         self.residual = float(np.abs(violations).max())
 
     def gap(self) -> float:
-        product = self.precision @ self.violations
-        return gap_bound(np.sqrt(abs(np.einsum("ij,ji->", product, product))))
+        error = product(self.precision, self.violations)
+        return gap_bound(np.sqrt(abs(np.einsum("ij,ji->", error, error))))
 
     def working_set(self) -> Entries:
         """Return the entries and the zeros that most want to move."""
@@ -76,7 +76,7 @@ class _Model:
         self._penalty_hessian: Callable[[Floats], Floats] = point.block.hessian(working)
 
     def dot(self, first: Floats, second: Floats) -> float:
-        return float((self.counts * first) @ second)
+        return float(np.einsum("i,i,i->", self.counts, first, second))
 
     def value(self, step: Floats) -> float:
         return self.dot(step, self.gradient - self._images(step)[0] / 2)
@@ -157,11 +157,6 @@ def _advance(point: _Point, value: float) -> tuple[Entries, float] | None:
                 if trial_value >= value + 1e-4 * promised - 10 * rounding:
                     return trial, trial_value
     return None
-
-
-def exact_residual(block: Block, entries: Entries) -> float:
-    """Return the optimality residual of a positive definite matrix, by inverting it."""
-    return _Point(block, entries, grow=True).residual
 
 
 def newton(

@@ -85,7 +85,7 @@ class Reweighting:
                 outcome, can_improve = ascent.judge(entries, target, status)
                 if outcome.entries is not entries:  # Polished, so the slopes have moved.
                     self._step(outcome.entries, damped=False)
-                    outcome, _ = ascent.judge(outcome.entries, target, sweep.REACHED)
+                    outcome = ascent.certified(outcome.entries, target, invert=True)
                 if outcome.converged and self._falls_short(outcome.entries, least_value):
                     break
                 if not can_improve:

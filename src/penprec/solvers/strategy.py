@@ -12,7 +12,7 @@ from penprec.solvers.ascent import Ascent
 from penprec.solvers.block import Block
 from penprec.solvers.charges import slope_at_zero
 from penprec.solvers.counting import search_edges
-from penprec.solvers.newton import exact_residual, newton
+from penprec.solvers.newton import newton
 from penprec.solvers.outcome import Outcome, Target
 from penprec.solvers.reweighting import Reweighting
 from penprec.typing import Floats
@@ -39,11 +39,6 @@ def _ascent_at(block: Block, weight: float, start: Entries | None) -> Ascent:
 def _finish(block: Block, outcome: Outcome, target: Target, max_iter: int) -> Outcome:
     if outcome.converged:
         return outcome
-    # With a huge precision the bound on the residual is far too cautious, but the gap's is not.
-    if outcome.gap <= target.gap:
-        residual = exact_residual(block, outcome.entries)
-        if residual <= target.residual:
-            return outcome._replace(residual=residual, converged=True)
     steps = min(max_iter - outcome.n_iter, MAX_NEWTON_STEPS)
     return newton(block, outcome.entries, target, steps).after(outcome.n_iter)
 
