@@ -64,7 +64,7 @@ def fit(make, n, p, penalty):
 
 
 def bandwidth(p, alpha):
-    """Compare the rows that a late sweep reads with one core reading an array as large as W and S."""
+    """Compare a late sweep's traffic with one core reading an array as large as W and S."""
     data = moments.empirical(datasets.make_random(1000, p, random_state=0).X)
     problem = Problem(data, L1(alpha), None, standardise=True)
     ascent = Ascent(problem.block(max(problem.split(alpha), key=len)), alpha)

@@ -118,13 +118,16 @@ class Entries(NamedTuple):
 
     def inverse(self) -> Floats:
         """Return the dense inverse of a positive definite matrix."""
-        inverse = np.zeros((self.size, self.size))
+        inverse = None
         for variables, factor in self.factors():
             if factor is None:
                 raise np.linalg.LinAlgError("The matrix is singular to working precision.")
             if len(variables) == self.size:
                 return invert_factor(factor)
+            if inverse is None:
+                inverse = np.zeros((self.size, self.size))
             inverse[variables[:, None], variables] = invert_factor(factor)
+        assert inverse is not None
         return inverse
 
 

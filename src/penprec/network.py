@@ -122,7 +122,9 @@ class Network:
     def to_networkx(self) -> Any:
         """Return an undirected graph with every variable as a node."""
         self.locate(self.labels, "The network")  # Variables of one name would merge into one node.
-        graph = import_extra("networkx", "to_networkx()").Graph()
+        import networkx as nx  # Slow to import, and seldom needed.
+
+        graph = nx.Graph()
         graph.add_nodes_from(self.labels.tolist())
         sources, targets = self.labels[self.ends].tolist()
         weights = self.partial_correlations.tolist()

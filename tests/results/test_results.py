@@ -205,6 +205,6 @@ def test_nilearn_recovers_the_zeros(kind):
 
 
 def test_a_missing_extra_is_named(model, monkeypatch):
-    monkeypatch.setitem(sys.modules, "networkx", None)
-    with pytest.raises(ImportError, match="pip install networkx"):
-        model.to_networkx()
+    monkeypatch.setitem(sys.modules, "pandas", None)
+    with pytest.raises(ImportError, match="pip install pandas"):
+        model.edges()

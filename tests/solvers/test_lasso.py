@@ -151,6 +151,19 @@ def test_units_beyond_the_range_of_float32(unit):
     assert oracles.residual(S, solve(S, L1(0.1 * unit, weights=weights)).precision, L1(0.1)) <= 1e-4
 
 
+@pytest.mark.parametrize("penalty", [Ridge(0.1), Ridge(1e-3), ElasticNet(0.1, 0.1)], ids=repr)
+def test_dense_convex_fits_on_genes(penalty):
+    S = oracles.correlation(datasets.load_khan().X[:, :280].astype(float))
+    assert_optimal(S, solve(S, penalty))
+
+
+@pytest.mark.parametrize("unit", [1e-8, 1e-4, 1e4, 1e8])
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+def test_quadratic_penalties_in_any_units(l1_ratio, unit):
+    S = factor_correlation(30, 12) * unit
+    assert_optimal(S, solve(S, ElasticNet(0.1 * unit if l1_ratio else 0.1, l1_ratio)))
+
+
 def test_no_penalty_gives_the_inverse():
     S = factor_correlation(100, 12)
     for penalty in (None, L1(0)):

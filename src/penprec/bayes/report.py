@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from penprec.exceptions import ExistenceError
+from penprec.existence.report import account, citation
 
 
 class Propriety(StrEnum):
@@ -58,12 +59,8 @@ class ProprietyReport:
             raise ProprietyError(str(self), self)
 
     def __str__(self) -> str:
-        lines = [f"{_HEADLINES[self.verdict]} {self.reason}"]
-        if self.proposition:
-            lines.append(f"The rule {self.rule!r} {self.proposition} in Carter's paper.")
-        if self.remedies:
-            lines += ["Remedies:", *(f"- {remedy}" for remedy in self.remedies)]
-        return "\n".join(lines)
+        finding = f"{_HEADLINES[self.verdict]} {self.reason}"
+        return account(finding, self.remedies) + citation(self.rule, self.proposition)
 
     def __repr__(self) -> str:
         return f"ProprietyReport(verdict={self.verdict.value!r}, rule={self.rule!r})"

@@ -120,9 +120,7 @@ class NullRay(Ray):
 
     def reason(self, problem: Problem) -> str:
         gain, cost = len(self.dependent), self.cost(problem.rates())
-        charge = (
-            f"offset only {100 * cost / gain:.4g}% of the gain" if cost else "do not keep up"
-        )
+        charge = f"offset only {100 * cost / gain:.4g}% of the gain" if cost else "do not keep up"
         return (
             f"{self.cause(problem)} The likelihood keeps rising as the matching entries of the "
             f"precision matrix grow, and the penalties {charge}, so the objective grows without "

@@ -3,7 +3,7 @@
 import numpy as np
 
 from penprec.kernels.compile import kernel
-from penprec.kernels.lanes import LANES, largest, load, maximum, store, total, zero
+from penprec.kernels.lanes import LANES, largest, load, maximum, store, total, where_positive, zero
 from penprec.kernels.sweep import SCALE, SCHUR, VARIANCE
 from penprec.typing import Floats, Indices
 
@@ -43,6 +43,7 @@ def certify(
     pairs: Indices,
     values: Floats,
     p: int,
+    bend: float,
 ) -> tuple[float, float, float]:
     """Bound the optimality residual of Θ, and its distance r from the inverse of a dual point.
 
@@ -73,12 +74,14 @@ def certify(
             ends[j] += 1
             ends[i] += 1
             bound = bounds[0 if value > 0 else last, j if per_row else 0, i]
-            wanted = S[j, i] + np.float64(bound) * scale[i] * (scale[j] if value > 0 else -scale[j])
+            unit = np.float64(scale[i]) * scale[j]
+            wanted = S[j, i] + bound * unit * (np.sign(value) + bend * value * unit)
         violation = abs(W[j, i] - wanted) + rounding
         worst = max(worst, violation)
         squares += 2 * violation * violation
 
     column_squares, product = np.zeros(stride), np.zeros(stride)
+    is_edge = np.zeros((1, stride), W.dtype)[0]
     longest_row = spectral_norm = 0.0
     for j in range(p):
         first, end = ends[j - 1] if j else 0, ends[j]
@@ -86,6 +89,8 @@ def certify(
         below = above + last * bounds.shape[1] * stride
         row_squares = outside_squares = outside = zero(W)
         variance, W[j, j] = W[j, j], S[j, j]
+        for n in range(first, end):  # Edges have been judged above.
+            is_edge[others[n]] = 1
         for at in range(0, p, LANES):
             row = load(W, j * stride + at)
             offset, unit = row - load(S, j * stride + at), load(scale, at) * scale[j]
@@ -93,7 +98,7 @@ def certify(
                 offset - load(bounds, above + at) * unit,
                 offset * -1 - load(bounds, below + at) * unit,
             )
-            excess = maximum(excess + rounding, 0)
+            excess = where_positive(load(is_edge, at), 0, maximum(excess + rounding, 0))
             row_squares, outside_squares = (
                 row_squares + row * row,
                 outside_squares + excess * excess,
@@ -106,6 +111,7 @@ def certify(
         row_sum = values[j]
         for n in range(first, end):
             row_sum += abs(entries[n])
+            is_edge[others[n]] = 0
         spectral_norm = max(spectral_norm, row_sum)
 
         at, own = 0, zero(values) + values[j]

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from penprec.kernels.compile import helper, kernel
+from penprec.kernels.compile import helper
 from penprec.kernels.lanes import (
     LANES,
-    gather,
     largest,
     load,
     lowest_bit,
@@ -14,7 +13,6 @@ from penprec.kernels.lanes import (
     positive_bits,
     store,
     total,
-    transpose_tile,
     where_positive,
     zero,
 )

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from numba import njit
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
 # Full fastmath would assume away infinite weights; these flags vectorise as well.
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "nogil": True,
     "fastmath": {"reassoc", "contract", "nsz"},
     "error_model": "numpy",
@@ -41,6 +41,5 @@ def _digest_of_imports(filename: str) -> str:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call. It cannot allocate, and counts no references."""
-    return cast(
-        Function, njit(no_cpython_wrapper=True, _nrt=False, forceinline=True, **_OPTIONS)(function)
-    )
+    options = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False, "forceinline": True}
+    return cast(Function, njit(**options)(function))

@@ -196,7 +196,8 @@ def transpose_tile(_: Any, source: Any, corner: Any, target: Any, target_corner:
 
         half = LANES // 2
         rows = [
-            builder.load(row_address(source, *values[:2], row), align=4) for row in range(LANES)
+            builder.load(row_address(source, values[0], values[1], row), align=4)
+            for row in range(LANES)
         ]
         weaves = [[start + i // 2 + LANES * (i % 2) for i in range(LANES)] for start in (0, half)]
         for _ in range(4):  # Four perfect shuffles swap the row and column bits.
@@ -206,6 +207,6 @@ def transpose_tile(_: Any, source: Any, corner: Any, target: Any, target_corner:
                 for weave in weaves
             ]
         for row, vector in enumerate(rows):
-            builder.store(vector, row_address(target, *values[2:], row), align=4)
+            builder.store(vector, row_address(target, values[2], values[3], row), align=4)
 
     return types.void(source, types.intp, target, types.intp), generate

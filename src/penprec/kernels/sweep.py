@@ -5,33 +5,28 @@ Gram matrix W: find β such that w = Wβ lies in the box, on its lower face wher
 upper face where β < 0. Then θ_jj = 1 / (w_jj − βᵀw), and the rest of the column is −β·θ_jj.
 """
 
-from penprec.kernels.column import BETA, IMAGE, combine_rows, solve_working_set
-from penprec.kernels.working_set import admit, find_violators, keep_largest
 from typing import Any
 
 import numpy as np
 
+from penprec.kernels.column import BETA, IMAGE, combine_rows, solve_working_set
 from penprec.kernels.compile import helper, kernel
 from penprec.kernels.lanes import (
     LANES,
-    gather,
     largest,
     load,
-    lowest_bit,
     maximum,
-    minimum,
-    positive_bits,
     store,
-    total,
     transpose_tile,
-    where_positive,
     zero,
 )
+from penprec.kernels.working_set import admit, find_violators, keep_largest
 from penprec.typing import Floats, Indices
 
 # Rows of `vectors`, one entry a variable. MARGIN is the Schur complement over 1 + ‖β‖²: the
 # Rayleigh quotient of W along (−β, 1), whose inverse bounds what the column adds to ‖Θ‖.
-SCALE, VARIANCE, SCHUR, MARGIN, FLOOR = range(5)
+# DAMPED follows θ_jj at half the pace, so that a quadratic penalty's feedback on it is stable.
+SCALE, VARIANCE, DAMPED, SCHUR, MARGIN, FLOOR = range(6)
 # Entries of `progress`. CHANGE and FLOORED describe the last whole sweep.
 SWEEPS, CHANGE, FLOORED, OVERSHOOT, WORK, PERSIST, STALLS, FORECAST = range(8)
 _COLUMN, _LAST_TOTAL, _TOTAL, _WORST, _WORST_STEP, _FLOORED, PROGRESS_SIZE = range(8, 15)
@@ -158,6 +153,7 @@ def ascend(
     last_sweep: int,
     adapt: bool,
     least_margin: float,
+    bend: float,
 ) -> int:
     """Sweep until the forecast error is below `goal`, or until sweep number `last_sweep`.
 
@@ -168,12 +164,13 @@ def ascend(
 
     `bounds` holds the half-widths of the box above and below S, or one array for both, with
     one row a variable or one row for all. Entry (i, j) is multiplied by the scales of i and j.
+    An entry that the penalty sees as x has 1 + `bend` · x times that weight: the elastic net.
     Row j of `neighbours` and `coefficients` holds the non-zeros of β, and the last entry of
     `neighbours` their number.
     """
     p, capacity = coefficients.shape
     stride = W.shape[1]
-    noise = np.finfo(W.dtype).eps
+    noise = float(np.finfo(W.dtype).eps)
     scale, floor = vectors[SCALE], vectors[FLOOR]
     gram = np.zeros((capacity, capacity + LANES), W.dtype)
     scratch = np.zeros((8, capacity + LANES), W.dtype)
@@ -202,12 +199,12 @@ def ascend(
             for at in range(stride // LANES):
                 barred[at] = 0
             barred[j // LANES] = 1 << (j % LANES)
-            known, count = 0, 0
+            known, count, ridge = 0, 0, bend * vectors[DAMPED, j]
             size: Any = np.int64(neighbours[j, capacity])
             for a in range(size):
                 members[a], beta[a] = neighbours[j, a], coefficients[j, a]
             while True:
-                admit(W, S, bounds, scale, j, members, known, size, gram, scratch, barred)
+                admit(W, S, bounds, scale, j, members, known, size, gram, scratch, barred, ridge)
                 tolerance, passes = solve_working_set(
                     gram, gram_starts, scratch, size, wanted_variance, floor[j],
                     accuracy, ceiling, noise,
@@ -241,6 +238,8 @@ def ascend(
             _store_coefficients(neighbours, coefficients, j, members, beta, size, growing)
             schur = variance - quadratic
             vectors[SCHUR, j], vectors[MARGIN, j] = schur, schur / length
+            if bend:
+                vectors[DAMPED, j] = np.sqrt(vectors[DAMPED, j] / schur)
 
             variance_step = variance - W[j, j]
             wanted = 1.0 if growing else 1 + progress[OVERSHOOT]

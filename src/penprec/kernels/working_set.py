@@ -1,22 +1,18 @@
 """Find the entries of a column that violate the box, and admit them to its working set."""
 
-from penprec.kernels.column import BETA, HIGH, LOW
 import numpy as np
 
-from penprec.kernels.compile import helper, kernel
+from penprec.kernels.column import BETA, HIGH, LOW
+from penprec.kernels.compile import helper
 from penprec.kernels.lanes import (
     LANES,
     gather,
-    largest,
     load,
     lowest_bit,
     maximum,
-    minimum,
     positive_bits,
     store,
-    total,
     transpose_tile,
-    where_positive,
     zero,
 )
 from penprec.typing import Floats, Indices
@@ -90,8 +86,12 @@ def admit(
     gram: Floats,
     scratch: Floats,
     barred: Indices,
+    ridge: float,
 ) -> None:
-    """Extend the Gram matrix and the box from the first `known` members to `size`."""
+    """Extend the Gram matrix and the box from the first `known` members to `size`.
+
+    A quadratic penalty adds `ridge` times each member's weight and scale to the diagonal.
+    """
     panel = j & -LANES
     row = j if bounds.shape[1] > 1 else 0
     # Members past the end get an unbounded box, so that whole vectors can be processed.
@@ -114,5 +114,8 @@ def admit(
         for a in range(top, min(top + LANES, size)):
             for left in range(0 if a >= known else top, top + 1, LANES):
                 store(gram, a * stride + left, gather(W, members[a] * W.shape[1], members, left))
+            if ridge:
+                i = members[a]
+                gram[a, a] += ridge * bounds[0, row, i] * (np.float64(scale[i]) * scale[j]) ** 2
         for left in range(0, top, LANES):
             transpose_tile(gram, top * stride + left, gram, left * stride + top)

@@ -16,10 +16,9 @@ FIRST_CAPACITY = 96
 CHEAP_INVERSE = 1500  # Up to this size, one inverse costs less than going on in float64.
 FIRST_FLOOR = 0.005
 LEAST_MARGIN = {np.dtype(np.float32): 2e-4, np.dtype(np.float64): 1e-14}
-# The rows of `vectors` in order: scale, variance, Schur complement, margin and floor.
+# The rows of `vectors` in order: scale, variance, damped θ_jj, Schur complement, margin, floor.
 _FIRST_VECTORS: dict[type, Floats] = {
-    dtype: np.array([[1], [1], [FIRST_FLOOR], [FIRST_FLOOR], [FIRST_FLOOR]], dtype)
-    for dtype in (np.float32, np.float64)
+    dtype: np.array([[1]] * 3 + [[FIRST_FLOOR]] * 3, dtype) for dtype in (np.float32, np.float64)
 }
 
 
@@ -36,14 +35,16 @@ class Ascent:
     Sweeps run in float32, at twice the speed, until its rounding errors get in the way.
     """
 
-    def __init__(self, block: Block, slope: float) -> None:
-        self.block = block
+    def __init__(self, block: Block, slope: float, bend: float = 0.0) -> None:
+        """Pose the penalty whose slope at x is `slope` · (1 + `bend` · x)."""
+        self.block, self.bend = block, bend
         self.size = size = block.size
         # A stride of a multiple of 256 would map whole columns to a few cache sets.
         padded = -(-size // LANES) * LANES
         self.stride = padded + LANES * (padded % 256 == 0)
         capacity = min(padded, FIRST_CAPACITY)
-        in_range = block.units @ block.units < 1e20 and (slope == 0 or 1e-20 < slope < 1e20)
+        in_range = block.units @ block.units < (1e8 if bend else 1e20)
+        in_range = in_range and (slope == 0 or 1e-20 < slope < 1e20)
         dtype = np.float32 if in_range else np.float64
         self.neighbours = np.zeros((size, capacity + 1), np.int32)
         self.coefficients: Floats = np.zeros((size, capacity), dtype)
@@ -84,6 +85,7 @@ class Ascent:
         self.W[: self.size, : self.size] = inverse
         self.vectors[sweep.SCHUR, : self.size] = 1 / entries.diagonal
         self.vectors[sweep.MARGIN, : self.size] = margins
+        self.vectors[sweep.DAMPED, : self.size] = entries.diagonal
         self.vectors[sweep.FLOOR, : self.size] = np.minimum(FIRST_FLOOR, 0.3 * margins)
         matrix = entries.with_values(entries.values * (entries.counts - 1)).to_sparse()
         matrix.eliminate_zeros()
@@ -154,7 +156,7 @@ class Ascent:
         while True:
             status = sweep.ascend(
                 self.W, self.S, self.bounds, self.vectors, self.neighbours, self.coefficients,
-                self.progress, goal, last_sweep, adapt, LEAST_MARGIN[self.W.dtype],
+                self.progress, goal, last_sweep, adapt, LEAST_MARGIN[self.W.dtype], self.bend,
             )  # fmt: skip
             if status == sweep.CROWDED:
                 self._grow_capacity()
@@ -187,12 +189,13 @@ class Ascent:
         The bound on the residual is cautious. If only it fails, `invert` computes the real one.
         """
         problem = self.S, self.bounds, self.vectors, entries.pairs, entries.values, self.size
-        residual, distance, _ = certify(self.W, *problem)
+        residual, distance, _ = certify(self.W, *problem, self.bend)
         gap = gap_bound(distance)
         if invert and gap <= target.gap and residual > target.residual:
             padding = (0, self.stride - self.size)
             inverse = np.pad(entries.inverse().astype(self.W.dtype, copy=False), padding)
-            residual = certify(inverse, *problem)[2] + float(np.finfo(inverse.dtype).eps)
+            residual = certify(inverse, *problem, self.bend)[2]
+            residual += float(np.finfo(inverse.dtype).eps)
         return Outcome(entries, residual, gap, 0, residual <= target.residual and gap <= target.gap)
 
     def solve(self, target: Target, max_sweeps: int) -> Outcome:

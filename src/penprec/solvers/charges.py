@@ -84,11 +84,15 @@ class Charges:
         """Return the function that gives the change of `gradient` along a direction."""
         terms, diagonal = self.edge_terms(entries), entries.diagonal
         slopes = self.edge_slopes(terms)
-        bend = (self.edge_slopes(terms, 1 + NUDGE) - slopes) / (NUDGE * terms.sizes)
+        # At a negligible size the difference of the slopes would be lost in rounding.
+        visible = terms._replace(sizes=np.maximum(terms.sizes, 1e-7))
+        rise = self.edge_slopes(visible, 1 + NUDGE) - self.edge_slopes(visible)
+        bend = rise / (NUDGE * visible.sizes)
         own = self._own_diagonal_slopes(diagonal)
         own_bend = (self._own_diagonal_slopes(diagonal * (1 + NUDGE)) - own) / (NUDGE * diagonal)
         if not self.partial:
-            return np.concatenate([own_bend, bend * terms.units**2]).__mul__
+            bends = np.concatenate([own_bend, bend * terms.units**2])
+            return lambda direction: bends * direction
         signed_units = terms.units * np.sign(entries.edge_values)
         own_bend += entries.sum_over_edges(slopes * terms.sizes) / diagonal**2
 

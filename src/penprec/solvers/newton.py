@@ -15,7 +15,7 @@ from penprec.solvers.charges import slope_at_zero
 from penprec.solvers.outcome import Outcome, Target, gap_bound
 from penprec.typing import Floats, Mask
 
-ENTERING_SIZE = 1e-12  # Gives a new edge its sign.
+ENTERING_SIZE = 1e-100  # Gives a new edge its sign.
 MAX_CG_STEPS = 250
 MAX_FACE_CHANGES = 20
 
@@ -74,6 +74,11 @@ class _Model:
         self.point, self.working, self.counts = point, working, working.counts
         self.gradient = working.read(point.violations)
         self._penalty_hessian: Callable[[Floats], Floats] = point.block.hessian(working)
+        # A stiff penalty holds an entry back, which the preconditioner should know.
+        stiffness = np.maximum(self._penalty_hessian(self.counts - 1), 0) * (
+            not point.block.partial
+        )
+        self._give = (1 + stiffness * working.diagonal[working.pairs].prod(axis=0) / 100) ** -0.5
 
     def dot(self, first: Floats, second: Floats) -> float:
         return float(np.einsum("i,i,i->", self.counts, first, second))
@@ -91,7 +96,8 @@ class _Model:
             residual -= self._images(start)[0] * free
         direction, previous, enough = np.zeros_like(step), np.inf, 0.0
         for _ in range(MAX_CG_STEPS):
-            guess = _sandwich(self.point.precision, self.working.with_values(residual)) * free
+            eased = self.working.with_values(residual * self._give)
+            guess = _sandwich(self.point.precision, eased) * self._give * free
             size = self.dot(residual, guess)
             enough = enough or size * accuracy**2
             if not size > enough:
@@ -144,18 +150,27 @@ def _advance(point: _Point, value: float) -> tuple[Entries, float] | None:
     """Return a better point with its objective, if a line search finds one."""
     working = point.working_set()
     model, kinks = _Model(point, working), point.kinks(working)
-    rounding = 1e-15 * np.abs(working.values).sum()
+    rounding = 1e-14 * np.abs(working.values).sum()
+    entering = np.abs(working.values) == ENTERING_SIZE
     for step in _candidate_steps(point, model, kinks):
+        best = None
         for length in 0.5 ** np.arange(25):
             values = working.values + length * step
-            entering = np.abs(working.values) == ENTERING_SIZE
             values[kinks & (values * working.values <= entering * ENTERING_SIZE**2)] = 0
             promised = model.dot(model.gradient, values - working.values)
-            if promised > 0:
-                trial = working.with_values(values).pruned()
-                trial_value = point.block.objective(trial)
-                if trial_value >= value + 1e-4 * promised - 10 * rounding:
-                    return trial, trial_value
+            if not promised > 0:
+                continue
+            trial = working.with_values(values).pruned()
+            trial_value = point.block.objective(trial)
+            if best is not None and trial_value <= best[1]:
+                break
+            if trial_value >= value + 1e-4 * promised - rounding:
+                best = trial, trial_value
+                # A poor gain means an end near a singular matrix, which is slow to leave.
+                if trial_value >= value + 0.4 * promised - rounding:
+                    break
+        if best is not None:
+            return best
     return None
 
 

@@ -23,6 +23,8 @@ def polished(entries: Entries, W: Floats) -> Entries:
         return entries.read(product + product.T) * shares
 
     operator = LinearOperator((W.size, len(shares)), times_covariance, adjoint, dtype=float)
-    error = np.eye(len(W)).ravel() - times_covariance(entries.values)
-    step = lsqr(operator, error, atol=0, btol=1e-6, conlim=0, iter_lim=100)[0]
-    return entries.with_values(entries.values + step)
+    values = entries.values
+    for _ in range(3):  # Each round starts from a freshly computed error.
+        error = np.eye(len(W)).ravel() - times_covariance(values)
+        values = values + lsqr(operator, error, atol=0, btol=1e-6, conlim=0, iter_lim=100)[0]
+    return entries.with_values(values)

@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import eigh
 
-from penprec.linalg import Entries, cholesky, invert_factor
+from penprec.linalg import Entries, cholesky, invert_factor, product
 from penprec.penalties import CappedL1
 from penprec.penalties.base import DiagonalPenalty, Penalty
 from penprec.solvers.ascent import Ascent
@@ -29,8 +30,21 @@ def is_lasso(penalty: Penalty, diagonal: DiagonalPenalty | None, partial: bool) 
     return penalty.is_linear and not partial and (diagonal is None or diagonal.is_linear)
 
 
-def _ascent_at(block: Block, weight: float, start: Entries | None) -> Ascent:
-    ascent = Ascent(block, weight)
+def _bend(block: Block, slope: float) -> float | None:
+    """Return b if the slope at x is `slope` · (1 + bx), which the sweeps can treat exactly."""
+    is_plain = len(block.multipliers) == 1 and not block.partial
+    if not (is_plain and slope > 0 and block.penalty.is_convex):
+        return None
+    if block.diagonal is not None and not block.diagonal.is_linear:
+        return None
+    sizes = np.geomspace(1e-6, 1e6, 13)
+    growth = block.penalty.derivative(sizes) / slope
+    bend = float((growth[-1] - 1) / sizes[-1])
+    return bend if np.allclose(growth, 1 + bend * sizes, rtol=1e-12, atol=0) else None
+
+
+def _ascent_at(block: Block, weight: float, start: Entries | None, bend: float = 0.0) -> Ascent:
+    ascent = Ascent(block, weight, bend)
     if start is not None:
         ascent.start_at(start, start.inverse())
     return ascent
@@ -92,20 +106,39 @@ def _gentle_start(block: Block, weight: float, max_iter: int) -> Outcome:
     return _reweight(replace(block, penalty=stand_in), weight, _ROUGH, max_iter, None)
 
 
+def _shrunk_inverse(block: Block) -> Entries:
+    """Return the best inverse of S shrunk towards the identity, as a start for dense fits."""
+    eigenvalues, vectors = eigh(block.S)
+    best = Entries.from_diagonal(np.ones(block.size))
+    best_value = block.objective(best)
+    for shift in 0.25 ** np.arange(20):
+        spectrum = (np.maximum(eigenvalues, 0) + shift) / (1 + shift)
+        trial = Entries.from_dense(product(vectors / spectrum, vectors.T))
+        if not (value := block.objective(trial)) > best_value:
+            break
+        best, best_value = trial, value
+    return best
+
+
 def solve_block(
     block: Block, weight: float, target: Target, max_iter: int, start: Entries | None
 ) -> Outcome:
     """Solve a block whose estimate is known to exist. `weight` is the entry threshold."""
     penalty = block.penalty
-    if weight == 0 and penalty.is_linear and block.multipliers.max() < math.inf:
+    is_smooth = weight == 0 and block.multipliers.max() < math.inf
+    if is_smooth and penalty.is_linear:
         factor = cholesky(block.S + np.diag(1 - block.variances))
         if factor is not None:
             start = Entries.from_dense(invert_factor(factor))
             return newton(block, start, target, min(max_iter, MAX_NEWTON_STEPS))
     if is_lasso(penalty, block.diagonal, block.partial):
         return _finish(block, sweep_lasso(block, weight, target, max_iter, start), target, max_iter)
-    if weight == 0 and not penalty.is_linear:
-        start = start or Entries.from_diagonal(np.ones(block.size))
+    if (bend := _bend(block, weight)) is not None:
+        ascent = _ascent_at(block, weight, start, bend)
+        outcome = ascent.solve(target, min(max_iter, MAX_LASSO_SWEEPS))
+        return _finish(block, outcome, target, max_iter)
+    if is_smooth and not penalty.is_linear:
+        start = start or _shrunk_inverse(block)
         return newton(block, start, target, min(max_iter, MAX_NEWTON_STEPS))
     slope = math.inf if penalty.counts_edges and not penalty.is_linear else slope_at_zero(penalty)
 
@@ -122,6 +155,9 @@ def solve_block(
         if penalty.counts_edges:
             return search_edges(block, start, target, max_iter - used).after(used)
         return from_weight(weight, start if block.objective(start) > -math.inf else None, used)
+    if penalty.is_convex:  # Its slope grows, so the lasso at the slope at zero would be too dense.
+        typical_size = 0.2 * (1 if block.partial else np.median(block.units) ** 2)
+        return from_weight(float(penalty.derivative(np.array([typical_size]))[0]), start)
     if start is not None or weight == slope:
         return from_weight(weight, start)
     outcomes = from_weight(weight, None), from_weight(slope, None)
