@@ -35,6 +35,7 @@ BlockSolver = Callable[[Block, float, Target, int, Entries | None], Outcome]
 ENTRIES_WORTH_THREADS = 1_000_000
 BLOCKS_WORTH_WORKERS = 100
 ALWAYS_FITS = 2000  # Variables, for which it is not worth asking how much memory is free.
+ROUNDING = 2e-15
 _ALIKE = np.ones((1, 1, 1))
 
 
@@ -200,9 +201,19 @@ class Problem:
 
 
 def _solve_part(
-    solver: BlockSolver, block: Block, *arguments: Any, is_whole: bool = False
+    solver: BlockSolver,
+    block: Block,
+    weight: float,
+    target: Target,
+    *arguments: Any,
+    is_whole: bool = False,
 ) -> Result:
-    (size, pairs, values), residual, gap, n_iter, converged = solver(block, *arguments)
+    (size, pairs, values), residual, gap, n_iter, converged = solver(
+        block, weight, target, *arguments
+    )
+    # Rounding the entries moves their inverse by about this much, so no less can be claimed.
+    rounding = ROUNDING * values[values.argmax()]
+    residual, converged = max(residual, rounding), converged and rounding <= target.residual
     pairs, values, covariances = place_entries(
         pairs, values, block.source, block.indices, block.normaliser, block.variables, is_whole
     )
