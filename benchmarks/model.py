@@ -84,6 +84,7 @@ class Suite:
     """Cases, contenders (the likely fastest peer first) and a judge of their answers.
 
     `assess` returns named measures of one answer. `bands` are the ranges of p to summarise.
+    Peers in `never_skipped` get every case, even after being stopped on a smaller one.
     `time_limit` is the most that a peer may take over one call. `times_first_call` reports the
     compile time of our first contender on `warm_up`. A suite that is not about time gives
     its own `run`, which writes a report to a folder and tells whether penprec always answered.
@@ -97,4 +98,5 @@ class Suite:
     bands: Sequence[tuple[float, float]] = ((1, np.inf),)
     time_limit: float = 30.0
     times_first_call: bool = False
+    never_skipped: Sequence[str] = ()
     run: Callable[["Suite", Sources, Path], bool] | None = None

@@ -61,7 +61,7 @@ def write_markdown(
 ) -> None:
     sections = [f"# Benchmark: {path.stem}", suite.description, _bullets(summary)]
     sections += [f"![Seconds on each case]({path.stem}.png)", "## Seconds"]
-    sections += ["A case is named by its data, p and alpha.", time_table(suite, rows)]
+    sections += ["A case is named by its data and its parameters.", time_table(suite, rows)]
     for measure in _measures(rows):
         title, style = MEASURES.get(measure, (measure.capitalize(), ".4g"))
         sections += [f"## {title}", _measure_table(suite, rows, measure, style)]

@@ -77,7 +77,7 @@ class Runner:
 
     def _load(self, name: str, case: Case, folder: Path) -> Outcome:
         smaller = self._stopped_at.get((name, case.kind))
-        if smaller is not None and smaller.p < case.p:
+        if smaller is not None and smaller.p < case.p and name not in self.suite.never_skipped:
             return Outcome("skipped", note=f"stopped on {smaller.name}")
         try:
             self._workers[name].load(folder)

@@ -69,4 +69,5 @@ SUITE = Suite(
     assess=assess,
     bands=((400, math.inf), (1, 100)),
     times_first_call=True,
+    never_skipped=("glassoFast", "pyhuge"),
 )

@@ -71,4 +71,5 @@ SUITE = Suite(
     CONTENDERS,
     warm_up=path_case("random", "simulated", simulated("random", 200), 30, 0.1),
     assess=assess,
+    never_skipped=("glassoFast", "pyhuge"),
 )

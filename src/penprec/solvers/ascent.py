@@ -43,7 +43,7 @@ class Ascent:
         padded = -(-size // LANES) * LANES
         self.stride = padded + LANES * (padded % 256 == 0)
         capacity = min(padded, FIRST_CAPACITY)
-        in_range = block.units @ block.units < (1e8 if bend else 1e20)
+        in_range = float(block.units @ block.units) < (1e8 if bend else 1e20)
         in_range = in_range and (slope == 0 or 1e-20 < slope < 1e20)
         dtype = np.float32 if in_range else np.float64
         self.neighbours = np.zeros((size, capacity + 1), np.int32)
