@@ -13,6 +13,8 @@ from benchmarks.model import Case, Contender, Inputs, NoResult, Outcome, Row, So
 BATCH = 0.02  # A quicker call is repeated for this many seconds, and its mean time taken.
 # Each round starts only if the case has so far taken fewer than this many seconds.
 ROUND_DEADLINES = (math.inf, 6.0, 1.2, 1.2, 1.2)
+# One call of under a second is at the mercy of page faults, so it gets three rounds regardless.
+QUICK, QUICK_ROUNDS = 1.0, 3
 CLEARLY_SLOWER = 2.0  # A peer is stopped at this multiple of the fastest peer's time,
 SHORTEST_LIMIT = 0.3  # but never within this many seconds.
 OUR_LIMIT = 60.0
@@ -66,9 +68,12 @@ class Runner:
         row = Row(case, {name: self._load(name, case, folder) for name in self._workers})
         start = perf_counter()
         for deadline in ROUND_DEADLINES:
+            names = _running(row)
             if perf_counter() - start > deadline:
-                break
-            for name in _running(row):
+                names = [name for name in names if (row.outcomes[name].seconds or 0) < QUICK]
+                if row.rounds >= QUICK_ROUNDS or not names:
+                    break
+            for name in names:
                 self._time(name, row, inputs)
             row.rounds += 1
         for name in _running(row):
