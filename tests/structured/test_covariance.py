@@ -38,6 +38,7 @@ ONE_MODE = np.array(
 
 
 def likelihood(covariance, S):
+    S = np.broadcast_to(S, np.shape(covariance))
     return -np.linalg.slogdet(covariance)[1] - np.linalg.solve(covariance, S).trace(0, -1, -2)
 
 
