@@ -58,10 +58,15 @@ def _finish(block: Block, outcome: Outcome, target: Target, max_iter: int) -> Ou
 
 
 def sweep_lasso(
-    block: Block, weight: float, target: Target, max_iter: int, start: Entries | None
+    block: Block,
+    weight: float,
+    target: Target,
+    max_iter: int,
+    start: Entries | None,
+    bend: float = 0.0,
 ) -> Outcome:
     """Run the sweeps alone. If they converge, they have proved that the estimate exists."""
-    return _ascent_at(block, weight, start).solve(target, min(max_iter, MAX_LASSO_SWEEPS))
+    return _ascent_at(block, weight, start, bend).solve(target, min(max_iter, MAX_LASSO_SWEEPS))
 
 
 def _reweight(
@@ -131,11 +136,9 @@ def solve_block(
         if factor is not None:
             start = Entries.from_dense(invert_factor(factor))
             return newton(block, start, target, min(max_iter, MAX_NEWTON_STEPS))
-    if is_lasso(penalty, block.diagonal, block.partial):
-        return _finish(block, sweep_lasso(block, weight, target, max_iter, start), target, max_iter)
-    if (bend := _bend(block, weight)) is not None:
-        ascent = _ascent_at(block, weight, start, bend)
-        outcome = ascent.solve(target, min(max_iter, MAX_LASSO_SWEEPS))
+    bend = 0.0 if is_lasso(penalty, block.diagonal, block.partial) else _bend(block, weight)
+    if bend is not None:
+        outcome = sweep_lasso(block, weight, target, max_iter, start, bend)
         return _finish(block, outcome, target, max_iter)
     if is_smooth and not penalty.is_linear:
         start = start or _shrunk_inverse(block)
