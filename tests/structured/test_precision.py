@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
 
 from penprec import ExistenceError, PenalisedPrecision, SuspiciousFitWarning
 from penprec.penalties import L1
@@ -203,3 +204,36 @@ def test_collinear_parents_leave_an_estimate_that_is_not_unique():
 def test_a_clique_within_rounding_of_singular_is_undetermined():
     S = np.array([[1, 1 - 1e-12], [1 - 1e-12, 1]])
     assert verdict(UndirectedGraphModel([(0, 1)], covariance="precomputed"), S) == "undetermined"
+
+
+BARELY_ENOUGH = {
+    "grid": nx.convert_node_labels_to_integers(nx.grid_2d_graph(12, 12)),
+    "regular": nx.random_regular_graph(4, 150, seed=0),
+    "hubs": nx.barabasi_albert_graph(200, 2, seed=0),
+}
+
+
+@pytest.mark.parametrize("graph", BARELY_ENOUGH.values(), ids=BARELY_ENOUGH)
+@pytest.mark.parametrize("spread", [0, 30])
+def test_barely_enough_samples_take_few_iterations(graph, spread):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((4, len(graph))) * 10 ** rng.uniform(-spread, spread, len(graph))
+    model = UndirectedGraphModel(graph).fit(X)
+    assert 100 < model.n_iter_ < 140 and model.is_global_
+    scale = X.std(axis=0)
+    precision, S = model.precision_ * np.outer(scale, scale), np.corrcoef(X.T)
+    free = model.adjacency_ | np.eye(len(S), dtype=bool)
+    assert not precision[~free].any() and np.linalg.eigvalsh(precision)[0] > 0
+    assert np.abs(np.linalg.inv(precision) - S)[free].max() < 2e-8
+    objective = np.linalg.slogdet(precision)[1] - np.vdot(S, precision) - 2 * np.log(scale).sum()
+    assert model.solution_.objective == pytest.approx(objective, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"), [({"tol": 1e-16}, "raise tol"), ({"max_iter": 101}, "Raise max_iter")]
+)
+def test_newton_steps_on_a_graph_stop_with_a_remedy(options, remedy):
+    X = np.random.default_rng(0).standard_normal((4, 200))
+    with pytest.warns(ConvergenceWarning, match=remedy):
+        model = UndirectedGraphModel(BARELY_ENOUGH["hubs"], **options).fit(X)
+    assert model.n_iter_ < 160 and not model.is_global_

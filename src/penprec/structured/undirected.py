@@ -4,18 +4,25 @@ import numpy as np
 
 from penprec.existence import ExistenceReport, Verdict
 from penprec.existence.geometry import Geometry, geometry_of
+from penprec.fit import Solution
 from penprec.fit.task import Task
 from penprec.lazy import lazy
+from penprec.linalg import Entries
 from penprec.moments import Moments
-from penprec.penalties import L1
+from penprec.penalties import L1, LinearDiagonal
 from penprec.penalties.base import Penalty
 from penprec.structured.family import Family, Options, StructuredSolution, disconnected
 from penprec.structured.regressions import regress
 from penprec.structured.report import DEFINITE, StructureReport, constant_refusal, exists, refusal
 from penprec.structured.spaces import Pattern, Space
+from penprec.structured.sparse_newton import maximise_on_pattern
 from penprec.typing import Floats, Indices, Mask
 from penprec.validation import describe_columns
 
+#: Up to this mean degree, Newton's method takes over after so many sweeps.
+_SPARSE_DEGREE, _SWEEPS = 16, 100
+#: Added to the correlations' diagonal in turn, until the sweeps give a start.
+_RIDGES = 0.03, 0.3
 _CLIQUES = exists("cliques", "The graph is chordal, and S is positive definite on every clique.")
 _COMPLETES = "Some positive definite matrix agrees with S on the diagonal and on the graph's edges."
 _SHRINK = (
@@ -82,10 +89,11 @@ class Undirected(Concentration):
             report.require()
         if (arrows := self.orientation) is not None:
             return regress(moments, arrows, _refuse_clique).solution(arrows, moments, _CLIQUES)
-        task = _GraphTask(moments, tol=options.tol, max_iter=options.max_iter)
-        fit = task.fit(task.bind(L1(0.0, weights=np.where(self.adjacency, 0.0, np.inf))))
+        is_sparse = 2 * self.n_pairs <= _SPARSE_DEGREE * self.size
+        sweeps = min(options.max_iter, _SWEEPS) if is_sparse else options.max_iter
+        fit = self._sweep(_GraphTask(moments, tol=options.tol, max_iter=sweeps))
         rule = fit.existence.rule
-        return StructuredSolution(
+        solution = StructuredSolution(
             fit.entries,
             DEFINITE if rule == "definite" else exists(rule, _COMPLETES),
             moments.names,
@@ -94,6 +102,31 @@ class Undirected(Concentration):
             fit.n_iter,
             fit.converged,
             is_global=fit.converged,
+        )
+        if fit.converged or sweeps == options.max_iter:
+            return solution
+        return self._finish(solution, moments, options)
+
+    def _sweep(self, task: Task) -> Solution:
+        return task.fit(task.bind(L1(0.0, weights=np.where(self.adjacency, 0.0, np.inf))))
+
+    def _finish(
+        self, rough: StructuredSolution, moments: Moments, options: Options
+    ) -> StructuredSolution:
+        """Take over from sweeps that crawl."""
+        start = rough.entries
+        # Sweeps that gave no definite matrix leave a diagonal one, from which Newton is slow.
+        for ridge in _RIDGES:
+            if not len(start.edge_values):
+                task = Task(moments, LinearDiagonal(ridge), standardise=True, max_iter=2 * _SWEEPS)
+                start = self._sweep(task).entries
+        pattern = Entries.from_dense(self.adjacency)
+        S = pattern.with_values(pattern.read(moments.matrix))
+        steps = options.max_iter - rough.n_iter
+        last = maximise_on_pattern(S, S.read(start.to_dense()), options.tol, steps)
+        facts = last.objective, last.residual, rough.n_iter + last.n_steps, last.converged
+        return StructuredSolution(
+            last.precision, rough.existence, moments.names, *facts, is_global=last.converged
         )
 
 
