@@ -20,7 +20,7 @@ from penprec import (
     datasets,
     moments,
 )
-from penprec.inference import debias
+from penprec.inference import debias, source
 from penprec.penalties import L1, Log1pDiagonal, Ridge
 
 DATA = datasets.make_chain(200, 8, random_state=0)
@@ -37,14 +37,21 @@ def assert_same(first, second, rtol=1e-7):
     np.testing.assert_allclose(first.standard_error, second.standard_error, rtol=rtol)
 
 
+def heavy_tailed(X, seed):
+    """Multivariate t rows with 5 degrees of freedom, and the same covariance."""
+    return X * np.sqrt(3 / np.random.default_rng(seed).chisquare(5, (len(X), 1)))
+
+
+@pytest.mark.parametrize("is_heavy", [False, True])
 @pytest.mark.parametrize("graph", ["chain", "grid", "hub", "random", "scale_free"])
 @pytest.mark.parametrize("model", [lasso(0.09, tol=1e-4), PenalisedPrecisionIC(alphas=10)])
-def test_intervals_cover_and_false_discoveries_are_few(graph, model):
+def test_intervals_cover_and_false_discoveries_are_few(graph, model, is_heavy):
     zeros, edges, partial, false = [], [], [], []
     pairs = np.triu_indices(60, 1)
     for seed in range(8):
         data = getattr(datasets, f"make_{graph}")(500, 60, random_state=100 + seed)
-        result, is_edge = debias(model.fit(data.X)), data.adjacency[pairs]
+        rows = heavy_tailed(data.X, seed) if is_heavy else data.X
+        result, is_edge = debias(model.fit(rows)), data.adjacency[pairs]
         lower, upper = result.confidence_interval(0.95)
         covered = ((lower <= data.precision) & (data.precision <= upper))[pairs]
         zeros += list(covered[~is_edge])
@@ -56,12 +63,50 @@ def test_intervals_cover_and_false_discoveries_are_few(graph, model):
         false.append(np.mean(~is_edge[result.adjusted_p_values()[pairs] <= 0.05]))
     assert 0.93 <= np.mean(zeros) <= 0.99
     assert np.mean(edges) >= 0.88 and np.mean(partial) >= 0.88
-    assert np.mean(false) < 0.08
+    assert np.mean(false) < (0.11 if is_heavy else 0.08)
+
+
+@pytest.mark.parametrize("shape", [(500, 60), (100, 60), (100, 8)])
+def test_gaussian_rows_keep_their_gaussian_errors(shape):
+    ratios = []
+    for seed in range(10):
+        model = lasso(0.2, tol=1e-4).fit(datasets.make_chain(*shape, random_state=seed).X)
+        ratios += [debias(model).standard_error / debias(model, variance="gaussian").standard_error]
+    assert np.min(ratios) >= 1 and np.mean(ratios) < 1.015
+
+
+@pytest.mark.parametrize("most_values", [source.MOST_VALUES, 120_000])
+def test_sandwich_errors_match_the_spread_over_samples(most_values, monkeypatch):
+    """Only the first two variables share a scale, so each pair needs a factor of its own."""
+    monkeypatch.setattr(source, "MOST_VALUES", most_values)
+    rng, mixing = np.random.default_rng(0), np.eye(4) + np.triu(np.full((4, 4), 0.5), 1)
+
+    def sample(n):
+        noise = rng.standard_normal((n, 4))
+        noise[:, :2] *= rng.choice([0.4, 1.0, 2.5], (n, 1), p=[0.45, 0.45, 0.1])
+        return noise @ mixing
+
+    inverses = np.array([np.linalg.inv(np.cov(sample(2000).T)) for _ in range(1500)])
+    roots = np.sqrt(inverses.diagonal(axis1=1, axis2=2))
+    partials = -inverses / roots[:, :, None] / roots[:, None]
+    model = PenalisedPrecision(None).fit(sample(200_000))
+    assert len(pickle.dumps(model)) < 8 * min(most_values, 900_000)
+    result = debias(model)
+    np.testing.assert_allclose(10 * result.standard_error, inverses.std(axis=0), rtol=0.08)
+    table = result.edges(matrix="partial_correlation")
+    spread = partials.std(axis=0)[table.source, table.target]
+    np.testing.assert_allclose(10 * table.standard_error, spread, rtol=0.08)
+    assert (result.standard_error / debias(model, variance="gaussian").standard_error).max() > 1.5
+
+
+def test_an_indicator_of_one_row_leaves_finite_errors():
+    result = debias(PenalisedPrecision(None).fit(np.c_[X, np.arange(200) == 7]))
+    assert np.isfinite([*result.confidence_interval(), result.standard_error]).all()
 
 
 def test_the_classical_estimate_is_the_published_formula():
     model = lasso().fit(X * np.arange(1, 9))
-    theta, result = model.precision_, debias(model, refit=False)
+    theta, result = model.precision_, debias(model, refit=False, variance="gaussian")
     covariance = np.cov((X * np.arange(1, 9)).T, bias=True)
     np.testing.assert_allclose(result.precision, 2 * theta - theta @ covariance @ theta)
     variances = np.outer(theta.diagonal(), theta.diagonal()) + theta**2
@@ -124,10 +169,13 @@ def test_every_estimator_finds_the_chain(model):
 
 def test_the_same_sample_gives_the_same_answer_in_any_form():
     counts = np.random.default_rng(0).integers(0, 4, 200)
+    X = heavy_tailed(DATA.X, 0)
     rows = np.repeat(X, counts, axis=0)
     expected, precomputed = debias(lasso().fit(rows)), lasso(covariance="precomputed")
     assert_same(debias(lasso().fit(X, sample_weight=counts)), expected)
-    assert_same(debias(precomputed.fit(np.cov(rows.T, bias=True), n_samples=len(rows))), expected)
+    bare = debias(precomputed.fit(np.cov(rows.T, bias=True), n_samples=len(rows)))
+    assert_same(bare, debias(lasso().fit(rows), variance="gaussian"))
+    assert (bare.variance, expected.variance) == ("gaussian", "sandwich")
     assert_same(debias(precomputed.fit(moments.empirical(rows))), expected)
     assert_same(debias(lasso(covariance=moments.empirical).fit(rows)), expected)
 
@@ -184,6 +232,8 @@ def test_other_moments_are_refused_when_precomputed(method):
 def test_refusals_name_their_cause():
     with pytest.raises(ValueError, match="n_samples=n"):
         debias(lasso(covariance="precomputed").fit(S))
+    with pytest.raises(ValueError, match="needs the rows"):
+        debias(lasso(covariance="precomputed").fit(S, n_samples=200), variance="sandwich")
     selector = PenalisedPrecisionIC(alphas=5).fit(X, sample_weight=np.linspace(0.5, 1.5, 200))
     for model in selector, selector.best_estimator_:
         with pytest.raises(ValueError, match="whole numbers"):

@@ -27,12 +27,17 @@ class Debiased:
         The variables' names.
     degrees_of_freedom : ndarray of shape (p,)
         The samples that each variable has left for its standard errors.
+    variance : {"sandwich", "gaussian"}
+        Whether the standard errors use the rows' fourth moments, or assume Gaussian ones.
     """
 
     precision: Floats
     standard_error: Floats
     names: Names
     degrees_of_freedom: Floats
+    variance: str
+    #: The standard errors of the partial correlations after Fisher's transformation.
+    _fisher_errors: Floats
 
     @lazy
     def partial_correlation(self) -> Floats:
@@ -93,12 +98,8 @@ class Debiased:
             return self.precision - margin, self.precision + margin
         with np.errstate(divide="ignore"):
             centre = np.arctanh(self.partial_correlation)
-        margin = quantile * self._fisher_errors()
+        margin = quantile * self._fisher_errors
         return np.tanh(centre - margin), np.tanh(centre + margin)
-
-    def _fisher_errors(self) -> Floats:
-        roots = self.degrees_of_freedom**-0.25
-        return np.outer(roots, roots)
 
     @lazy
     def _network(self) -> Network:
@@ -144,7 +145,7 @@ class Debiased:
         intervals, ends = self._intervals(level, matrix), tuple(self._network.ends)
         errors = self.standard_error
         if matrix == "partial_correlation":
-            errors = (1 - self.partial_correlation**2) * self._fisher_errors()
+            errors = (1 - self.partial_correlation**2) * self._fisher_errors
         adjusted = self.adjusted_p_values(correction)[ends]
         table = intervals.table(
             errors[ends], p_value=self.p_values[ends], adjusted_p_value=adjusted

@@ -7,7 +7,8 @@ is refitted without a penalty, on the neighbours that the estimator found.
 
 import warnings
 from collections import defaultdict
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Literal
 
 import numpy as np
 from scipy import linalg, sparse
@@ -16,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from penprec.exceptions import SuspiciousFitWarning
 from penprec.inference.debiased import Debiased
 from penprec.inference.intervals import check_estimator
+from penprec.inference.sandwich import inflation
 from penprec.linalg import cholesky
 from penprec.moments import Moments
 from penprec.network import Network
@@ -26,14 +28,21 @@ from penprec.validation import check_choice, describe_columns
 _LEAST_FREEDOM = 5
 # A residual variance below this, on the correlation scale, counts as zero.
 _COLLINEAR = 1e-11
+# A row that decides a regression by itself has leverage 1 and residual 0.
+_MOST_LEVERAGE = 0.99
 _SPARSER = "Refit with a larger alpha, or choose it with PenalisedPrecisionIC."
 
 
-def debias(estimator: Any, *, refit: bool = True) -> Debiased:
+def debias(
+    estimator: Any,
+    *,
+    refit: bool = True,
+    variance: Literal["auto", "sandwich", "gaussian"] = "auto",
+) -> Debiased:
     """Give every entry of a fitted precision matrix a standard error, zeros included.
 
-    The rows must be independent and near to Gaussian, and each variable must have few neighbours
-    beside √n.
+    The rows must be independent with finite fourth moments, and each variable must have few
+    neighbours beside √n.
 
     Parameters
     ----------
@@ -43,6 +52,9 @@ def debias(estimator: Any, *, refit: bool = True) -> Debiased:
     refit : bool, default=True
         Whether to start from a regression of each variable on its neighbours in the fitted graph.
         False gives the classical 2Θ − ΘSΘ, whose intervals miss strong edges more often.
+    variance : {"auto", "sandwich", "gaussian"}, default="auto"
+        "sandwich" widens the Gaussian standard errors as far as the rows' fourth moments call for.
+        "auto" is that, unless the fit had only a precomputed matrix.
 
     Returns
     -------
@@ -68,6 +80,7 @@ def debias(estimator: Any, *, refit: bool = True) -> Debiased:
     check_choice("refit", refit, (True, False))
     source, network = estimator._source, estimator._network
     moments = source.require()
+    variance = _choose_variance(variance, source.rows is not None)
     n = moments.n_samples
     freedom = n - source.n_means - network.degrees
     _check_freedom(freedom, network, n)
@@ -82,9 +95,32 @@ def debias(estimator: Any, *, refit: bool = True) -> Debiased:
         estimate, spread = _newton_step(columns, correlation), columns.toarray()
         freedom = np.full(network.size, n)
         _check_diagonal(estimate, network)
-    errors = np.hypot(_outer_root(spread.diagonal()), spread) / _outer_root(np.sqrt(freedom))
+    fisher_errors = _outer_root(freedom**-0.5)
+    errors = np.hypot(_outer_root(spread.diagonal()), spread) * fisher_errors
+    if variance == "sandwich":
+        rows, counts = source.rows.standardised(moments)
+        residuals = rows @ columns
+        if refit:  # A regression hides its own outliers, so leave each row out of it.
+            distances = _distances(rows, correlation, network, moments)
+            leverages = (source.n_means + distances - residuals**2 / columns.diagonal()) / n
+            residuals /= 1 - np.minimum(leverages, _MOST_LEVERAGE)
+        factors = inflation(residuals, counts / counts.sum(), counts.sum())
+        errors *= factors.precision
+        fisher_errors *= factors.partial_correlation
     units = np.outer(moments.scale, moments.scale)
-    return Debiased(estimate / units, errors / units, moments.names, freedom)
+    return Debiased(
+        estimate / units, errors / units, moments.names, freedom, variance, fisher_errors
+    )
+
+
+def _choose_variance(variance: str, has_rows: bool) -> Any:
+    check_choice("variance", variance, ("auto", "sandwich", "gaussian"))
+    if variance == "sandwich" and not has_rows:
+        raise ValueError(
+            'variance="sandwich" needs the rows, but the fit had only a precomputed matrix. Refit '
+            'on the data, or pass variance="gaussian".'
+        )
+    return "sandwich" if has_rows and variance != "gaussian" else "gaussian"
 
 
 def _outer_root(values: Floats) -> Floats:
@@ -98,30 +134,42 @@ def _newton_step(columns: sparse.csr_array, correlation: Floats) -> Floats:
 
 def _regressions(correlation: Floats, network: Network, moments: Moments) -> sparse.csr_array:
     """Return the matrix whose column j is that of the inverse of S on j and its neighbours."""
+    columns = np.zeros_like(correlation)
+    for variables, members, factor in _neighbourhoods(correlation, network, moments):
+        units = (members[:, None] == variables).astype(float)
+        columns[np.ix_(members, variables)] = linalg.cho_solve((factor, False), units)
+    return sparse.csr_array(columns)
+
+
+def _distances(rows: Floats, correlation: Floats, network: Network, moments: Moments) -> Floats:
+    """Return each row's squared Mahalanobis distance within each variable's neighbourhood."""
+    by_variable, distances = np.ascontiguousarray(rows.T), np.empty(rows.shape[::-1])
+    for variables, members, factor in _neighbourhoods(correlation, network, moments):
+        whitened = np.linalg.inv(factor).T @ by_variable[members]
+        distances[variables] = np.einsum("ij,ij->j", whitened, whitened)
+    return distances.T
+
+
+def _neighbourhoods(
+    correlation: Floats, network: Network, moments: Moments
+) -> Iterator[tuple[Indices, Indices, Floats]]:
+    """Yield variables, the closed neighbourhood that they share, and its Cholesky factor."""
     linked = np.eye(network.size, dtype=bool)
     linked[tuple(network.ends)] = linked[tuple(network.ends[::-1])] = True
     sharing = defaultdict(list)  # A complete graph needs one factorisation, not p.
     for variable, row in enumerate(linked):
         sharing[np.packbits(row).tobytes()].append(variable)
-    columns = np.zeros_like(correlation)
+    least = max(_COLLINEAR, 16 * moments.rounding)
     for variables in map(np.array, sharing.values()):
         members = np.flatnonzero(linked[variables[0]])
-        inverse = _solve_within(correlation, members, variables, moments)
-        columns[np.ix_(members, variables)] = inverse
-    return sparse.csr_array(columns)
-
-
-def _solve_within(
-    correlation: Floats, members: Indices, variables: Indices, moments: Moments
-) -> Floats:
-    factor = cholesky(correlation[np.ix_(members, members)], overwrite=True)
-    if factor is None or factor.diagonal().min() ** 2 < max(_COLLINEAR, 16 * moments.rounding):
-        raise ValueError(
-            f"The neighbourhood made of {describe_columns(members, moments.names)} is linearly "
-            "dependent in the data, so its precision has no standard error. Drop any column that "
-            "repeats or sums others. If there is none, refit with a larger alpha."
-        )
-    return linalg.cho_solve((factor, False), (members[:, None] == variables).astype(float))
+        factor = cholesky(correlation[np.ix_(members, members)], overwrite=True)
+        if factor is None or factor.diagonal().min() ** 2 < least:
+            raise ValueError(
+                f"The neighbourhood made of {describe_columns(members, moments.names)} is linearly "
+                "dependent in the data, so its precision has no standard error. Drop any column "
+                "that repeats or sums others. If there is none, refit with a larger alpha."
+            )
+        yield variables, members, factor
 
 
 def _check_freedom(freedom: Floats, network: Network, n: float) -> None:

@@ -1,21 +1,27 @@
-"""What a fitted estimator keeps of its data, and whether Gaussian standard errors hold for it."""
+"""What a fitted estimator keeps of its data, and whether standard errors can be had from that."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from penprec.existence.geometry import geometry_of
 from penprec.moments import Moments
 from penprec.moments.methods import METHODS, find_method, is_precomputed
+from penprec.typing import Floats
 from penprec.validation import describe_columns
 
 _RESAMPLE = "Use penprec.inference.bootstrap, or refit"
 _PLAIN_FIT = f'{_RESAMPLE} on complete rows with covariance="empirical".'
+#: A long table with more values than this is not kept whole.
+MOST_VALUES = 2**23
 
 
-class FractionallyWeighted(Moments):
-    """Moments of rows whose weights are not counts, so that their sum is no sample size."""
+@dataclass(frozen=True, eq=False)
+class Weighted(Moments):
+    """Moments that remember the positive weights of their rows."""
+
+    weights: Floats | None = field(default=None, repr=False)
 
 
 def are_counts(weights: Any) -> bool:
@@ -25,17 +31,39 @@ def are_counts(weights: Any) -> bool:
 
 
 def mark_weights(moments: Moments, sample_weight: Any) -> Moments:
-    """Let moments remember that their weights were not counts."""
-    if sample_weight is None or are_counts(sample_weight):
+    """Let moments remember the weights that they were computed with."""
+    if sample_weight is None:
         return moments
-    return FractionallyWeighted(*(getattr(moments, each.name) for each in fields(moments)))
+    weights = np.asarray(sample_weight, dtype=float)
+    known = {each.name: getattr(moments, each.name) for each in fields(Moments)}
+    return Weighted(**known, weights=weights[weights > 0])
+
+
+class Rows(NamedTuple):
+    """Rows of the moments' factor, and how many observations each stands for, if not 1."""
+
+    factor: Floats
+    counts: Floats | None
+
+    def thinned(self) -> Self:
+        """Return a random part: half of `MOST_VALUES`, or as many rows as there are columns."""
+        n, p = self.factor.shape
+        count = max(MOST_VALUES // (2 * p), p)
+        kept = np.sort(np.random.default_rng(0).choice(n, count, replace=False))
+        return type(self)(self.factor[kept], None if self.counts is None else self.counts[kept])
+
+    def standardised(self, moments: Moments) -> tuple[Floats, Floats]:
+        """Return the rows on the correlation scale, and their counts."""
+        counts = np.ones(len(self.factor)) if self.counts is None else self.counts
+        return self.factor / moments.scale * np.sqrt(moments.n_samples / counts)[:, None], counts
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A sample covariance, or the `fault` that stops it from being one."""
+    """A sample covariance with any rows behind it, or the `fault` that stops it from being one."""
 
     moments: Moments | None = None
+    rows: Rows | None = None
     fault: str | None = None
     n_means: int = 1
     is_precomputed: bool = False
@@ -44,12 +72,15 @@ class Source:
     def of(cls, moments: Moments, covariance: Any, assume_centered: bool) -> Self:
         if fault := _find_fault(moments, covariance):
             return cls(fault=fault)
-        given, factor = moments.given, moments.factor
-        # A long table is not pinned in memory if the fit has formed its matrix, which is smaller.
-        if factor is not None and len(factor) > factor.shape[1] and "matrix" in vars(moments):
-            given, factor = moments.matrix, None
+        given, factor, rows = moments.given, moments.factor, None
+        if factor is not None:
+            rows = Rows(factor, getattr(moments, "weights", None))
+            is_long = factor.size > MOST_VALUES and len(factor) > factor.shape[1]
+            # Once the fit has formed the matrix, the rows are needed only for fourth moments.
+            if is_long and "matrix" in vars(moments):
+                given, factor, rows = moments.matrix, None, rows.thinned()
         kept = Moments(given, factor, moments.n_samples, None, moments.names, moments.rounding)
-        return cls(kept, None, int(not assume_centered), is_precomputed(covariance))
+        return cls(kept, rows, None, int(not assume_centered), is_precomputed(covariance))
 
     def require(self) -> Moments:
         """Return the moments, or say why standard errors cannot be had from them."""
@@ -79,7 +110,7 @@ def _find_fault(moments: Moments, covariance: Any) -> str | None:
             f"they assume the sample covariance of complete rows, but the covariance was {used}, "
             f"which varies differently from sample to sample. {_PLAIN_FIT}"
         )
-    if isinstance(moments, FractionallyWeighted):
+    if isinstance(moments, Weighted) and not are_counts(moments.weights):
         return (
             "sample_weight is not all whole numbers, so its sum is no count of observations. "
             "Refit with frequency weights, or with none."
