@@ -8,6 +8,7 @@ import numpy as np
 
 from penprec.bayes.running import Spread, partial_correlations
 from penprec.kernels import gibbs
+from penprec.kernels.gibbs_state import SPIKE_AND_SLAB, State, Target
 from penprec.kernels.lanes import LANES
 from penprec.typing import Floats
 
@@ -30,7 +31,7 @@ def _aligned_zeros(rows: int, width: int) -> Floats:
     return memory[skip : skip + rows * width].reshape(rows, width)
 
 
-def _start(target: gibbs.Target, number: int, rng: np.random.Generator) -> Floats:
+def _start(target: Target, number: int, rng: np.random.Generator) -> Floats:
     """Return a ridge estimate of a random size.
 
     Where the data allow, every other chain has no ridge. Chains that mix too slowly on nearly
@@ -46,11 +47,11 @@ def _start(target: gibbs.Target, number: int, rng: np.random.Generator) -> Float
     return root @ root.T * rng.lognormal(sigma=0.3)
 
 
-def make_state(target: gibbs.Target, theta: Floats) -> gibbs.State:
+def make_state(target: Target, theta: Floats) -> State:
     """Return the kernel's arrays for a chain at Θ."""
     p = len(theta)
     width = (p // LANES + 1) * LANES
-    state = gibbs.State(
+    state = State(
         theta=_aligned_zeros(width, width),
         sigma=_aligned_zeros(width, width),
         tightness=np.zeros((p, p)),
@@ -76,9 +77,7 @@ def _require_definite(is_definite: bool) -> None:
 class Chain:
     """A chain with its running summaries. It writes every `thin`-th draw to `stored`."""
 
-    def __init__(
-        self, target: gibbs.Target, number: int, seed: int, stored: Floats, thin: int
-    ) -> None:
+    def __init__(self, target: Target, number: int, seed: int, stored: Floats, thin: int) -> None:
         self.target, self.stored, self.thin = target, stored, thin
         self.p, self.rng = len(target.rate), np.random.default_rng(seed)
         self.state = make_state(target, _start(target, number, self.rng))
@@ -86,7 +85,7 @@ class Chain:
 
     def advance(self, first: int, last: int) -> None:
         """Draw a range of columns from `stretches`."""
-        if first == 0 and self.target.family == gibbs.SPIKE_AND_SLAB:
+        if first == 0 and self.target.family == SPIKE_AND_SLAB:
             self.state.local[:] = 0.0
         draws = np.empty((last // self.p - first // self.p, self.stored.shape[1]))
         _require_definite(gibbs.advance(self.target, self.state, first, last, draws, self.rng))

@@ -15,7 +15,7 @@ from penprec.bayes.posterior import Posterior
 from penprec.bayes.propriety import judge
 from penprec.bayes.running import Spread
 from penprec.bayes.target import make_target
-from penprec.kernels.gibbs import SPIKE_AND_SLAB
+from penprec.kernels.gibbs_state import SPIKE_AND_SLAB
 from penprec.moments import Moments
 from penprec.parallel import with_progress
 from penprec.penalties.base import DiagonalPenalty, Penalty

@@ -7,7 +7,7 @@ import numpy as np
 from penprec import penalties
 from penprec.bayes.model import Model
 from penprec.existence.rates import LOWER, Rates
-from penprec.kernels import gibbs
+from penprec.kernels.gibbs_state import HORSESHOE, LAPLACE, NORMAL, SPIKE_AND_SLAB, Target
 from penprec.typing import Floats
 
 _DIAGONALS = (
@@ -19,13 +19,13 @@ _DIAGONALS = (
 )
 
 
-def make_target(model: Model) -> gibbs.Target:
+def make_target(model: Model) -> Target:
     """Return the model as plain arrays and numbers."""
     family, level, weights = _pair_prior(model)
     prior = model.prior
     scales = (prior.spike, prior.slab) if isinstance(prior, penalties.SpikeAndSlab) else (1.0, 1.0)
     scatter = np.ascontiguousarray(model.n_samples * model.moments.matrix)
-    return gibbs.Target(
+    return Target(
         scatter, model.dof, family, level, model.hyperprior, *scales, weights, *_diagonal(model)
     )
 
@@ -40,15 +40,15 @@ def _pair_prior(model: Model) -> tuple[int, float, Floats]:
                 "to a power. Drop them, or use Laplace or Normal."
             )
         if isinstance(prior, penalties.Horseshoe):
-            return gibbs.HORSESHOE, prior.tau, weights
-        return gibbs.SPIKE_AND_SLAB, prior.inclusion, weights
+            return HORSESHOE, prior.tau, weights
+        return SPIKE_AND_SLAB, prior.inclusion, weights
     if prior is None or (prior.tails is not None and prior.tails.vanishes):
-        return gibbs.NORMAL, 1.0, 0 * weights
+        return NORMAL, 1.0, 0 * weights
     slope = float(model.in_log_density(prior.derivative(np.array(1.0)), diagonal=False))
     if prior.is_linear:
-        return gibbs.LAPLACE, 1 / slope, weights
+        return LAPLACE, 1 / slope, weights
     if isinstance(prior, penalties.Normal | penalties.Ridge):
-        return gibbs.NORMAL, 1 / math.sqrt(slope), weights
+        return NORMAL, 1 / math.sqrt(slope), weights
     raise ValueError(
         f"There is no sampler for {prior!r}. Use Horseshoe, SpikeAndSlab, Laplace (or L1), "
         "Normal (or Ridge), or None."

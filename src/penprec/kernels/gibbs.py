@@ -2,146 +2,37 @@
 
 Given the prior precision of each entry and the rest of Θ, with inverse A, a column splits into
 its off-diagonal part β and the Schur complement γ = θ_jj − βᵀAβ. They are independent: β is normal
-and γ is Gamma. Any γ > 0 keeps Θ positive definite. The priors differ only in `_draw_scales`.
+and γ is Gamma. Any γ > 0 keeps Θ positive definite. The priors differ only in `draw_scales`.
 After each column, `_stretch` makes one more move, which the published sampler lacks.
 
-Matrices are square and padded with zeros to a multiple of `LANES` above p. The column being drawn
-keeps its place in them, as a row and column of zeros in A.
+Matrices are laid out as in `padded`. The column being drawn keeps its place in them, as a row and
+column of zeros in A.
 """
 
 import math
-from typing import NamedTuple
 
-import numpy as np
 from numpy.random import Generator
 
 from penprec.kernels.compile import helper, kernel
-from penprec.kernels.lanes import LANES, load, store, total, zero
+from penprec.kernels.gibbs_scales import draw_scales
+from penprec.kernels.gibbs_state import State, Target
+from penprec.kernels.padded import add_outer, back_substitute, copy_scaled, dot, factorise
 from penprec.typing import Floats
-
-NORMAL, LAPLACE, HORSESHOE, SPIKE_AND_SLAB = range(4)
-
-
-class Target(NamedTuple):
-    """The posterior det(Θ)^(dof/2) · exp(−tr(scatter·Θ)/2) · prior."""
-
-    scatter: Floats
-    dof: float
-    family: int
-    #: The scale of the prior on a pair, or the probability of the slab.
-    level: float
-    #: Whether that is only the centre of a hyperprior.
-    learns: bool
-    spike: float
-    slab: float
-    #: Multipliers of a normal or Laplace prior's log density, for the pairs below the diagonal.
-    weights: Floats
-    #: The prior on θ_jj is exp(−rate·θ_jj) · (offset + θ_jj)^power.
-    rate: Floats
-    power: Floats
-    offset: Floats
-
-
-class State(NamedTuple):
-    """One chain's position and workspace."""
-
-    theta: Floats
-    sigma: Floats
-    #: The precision of each entry's normal prior, given the latent scales.
-    tightness: Floats
-    #: For each pair, the horseshoe's 1/λ², or the sum of its probabilities of the slab so far.
-    local: Floats
-    #: One element: the current value of `Target.level`.
-    level: Floats
-    work: Floats
-    #: Five padded vectors.
-    vectors: Floats
-
-
-@helper
-def _dot(matrix: Floats, row: int, vector: Floats, start: int) -> float:
-    """Multiply a row by a vector that is 0 before `start`."""
-    width, sums = len(vector), zero(matrix)
-    for column in range(start - start % LANES, width, LANES):
-        sums = sums + load(matrix, row * width + column) * load(vector, column)
-    return total(sums)
-
-
-@kernel
-def _factorise(work: Floats, p: int) -> bool:
-    """Overwrite the upper triangle with U, where UᵀU is the matrix, and column p with U⁻ᵀ of it.
-
-    Four rows at a time stay in registers while all earlier rows are taken from them.
-    """
-    width = len(work)
-    for top in range(0, p, 4):
-        first = top - top % LANES
-        for column in range(first, width, LANES):
-            at = top * width + column
-            a, b = load(work, at), load(work, at + width)
-            c, d = load(work, at + 2 * width), load(work, at + 3 * width)
-            for k in range(top):
-                earlier, left = load(work, k * width + column), np.uintp(top)
-                a = a - earlier * work[k, left]
-                b = b - earlier * work[k, left + np.uintp(1)]
-                c = c - earlier * work[k, left + np.uintp(2)]
-                d = d - earlier * work[k, left + np.uintp(3)]
-            store(work, at, a)
-            store(work, at + width, b)
-            store(work, at + 2 * width, c)
-            store(work, at + 3 * width, d)
-        for row in range(top, min(top + 4, p)):
-            pivot = work[row, row]
-            for k in range(top, row):
-                pivot -= work[k, row] ** 2
-            if not 0 < pivot < math.inf:
-                return False
-            inverse_root = 1 / math.sqrt(pivot)
-            for column in range(first, width, LANES):
-                a = load(work, row * width + column)
-                for k in range(top, row):
-                    a = a - load(work, k * width + column) * work[k, row]
-                store(work, row * width + column, a * inverse_root)
-    return True
-
-
-@kernel
-def _back_substitute(factor: Floats, p: int, right: Floats, solution: Floats) -> None:
-    for i in range(len(solution)):
-        solution[i] = 0.0
-    for i in range(p - 1, -1, -1):
-        solution[i] = (right[i] - _dot(factor, i, solution, i + 1)) * (1 / factor[i, i])
-
-
-@helper
-def _add_outer(matrix: Floats, p: int, vector: Floats, weight: float) -> None:
-    width = len(vector)
-    for i in range(p):
-        amount = weight * vector[i]
-        for column in range(0, width, LANES):
-            at = i * width + column
-            store(matrix, at, load(matrix, at) + load(vector, column) * amount)
-
-
-@helper
-def _copy_scaled(source: Floats, p: int, scale: float, target: Floats) -> None:
-    for at in range(0, p * len(source), LANES):
-        store(target, at, load(source, at) * scale)
 
 
 @kernel
 def invert(state: State, p: int) -> bool:
     """Set Σ = Θ⁻¹ afresh, which clears any drift. Tell whether Θ is positive definite."""
     sigma, work, unit, column = state.sigma, state.work, state.vectors[0], state.vectors[1]
-    _copy_scaled(state.theta, p, 1.0, work)
-    if not _factorise(work, p):
+    copy_scaled(state.theta, p, 1.0, work)
+    if not factorise(work, p):
         return False
-    _copy_scaled(work, p, 0.0, sigma)
+    copy_scaled(work, p, 0.0, sigma)
     for k in range(p):  # Σ sums the outer products of the columns of U⁻¹.
         for i in range(k + 1):
             unit[i] = i == k
-        _back_substitute(work, k + 1, unit, column)
-        _add_outer(sigma, k + 1, column, 1.0)
+        back_substitute(work, k + 1, unit, column)
+        add_outer(sigma, k + 1, column, 1.0)
     return True
 
 
@@ -154,12 +45,12 @@ def _solve_rest(state: State, p: int, j: int, beta: Floats) -> float:
     """
     solution, residual = state.vectors[0], state.vectors[1]
     for i in range(p):
-        solution[i] = _dot(state.sigma, i, beta, 0)
+        solution[i] = dot(state.sigma, i, beta, 0)
     for i in range(p):
-        residual[i] = beta[i] - _dot(state.theta, i, solution, 0)
+        residual[i] = beta[i] - dot(state.theta, i, solution, 0)
     residual[j] = form = 0.0
     for i in range(p):
-        solution[i] += _dot(state.sigma, i, residual, 0)
+        solution[i] += dot(state.sigma, i, residual, 0)
         form += solution[i] * beta[i]
     return form
 
@@ -176,7 +67,7 @@ def _slice_column(
     mean, noise = state.vectors[3], state.vectors[4]
     for i in range(p):
         right[i] = state.work[i, p]
-    _back_substitute(state.work, p, right, mean)
+    back_substitute(state.work, p, right, mean)
     for i in range(p):
         noise[i] = beta[i] - mean[i]
     floor = state.theta[j, j] * math.exp(-rng.standard_exponential() / power)
@@ -221,21 +112,21 @@ def _draw_column(target: Target, state: State, j: int, rng: Generator) -> bool:
 
     for i in range(p):
         vector[i] = sigma[j, i]
-    _add_outer(sigma, p, vector, -schur)
+    add_outer(sigma, p, vector, -schur)
     for i in range(p):
         sigma[i, j] = sigma[j, i] = 0.0
 
-    _copy_scaled(sigma, p, 2 * rate, work)
+    copy_scaled(sigma, p, 2 * rate, work)
     for i in range(p):
         work[i, i] += state.tightness[j, i]
         work[i, p] = -target.scatter[j, i]
     work[j, j], work[j, p] = 1.0, 0.0
-    if not _factorise(work, p):
+    if not factorise(work, p):
         return False
     for i in range(p):
         vector[i] = work[i, p] + rng.standard_normal()
     vector[j] = 0.0
-    _back_substitute(work, p, vector, beta)
+    back_substitute(work, p, vector, beta)
 
     if power > 0:
         form = _slice_column(state, p, j, schur, power, rng)
@@ -247,7 +138,7 @@ def _draw_column(target: Target, state: State, j: int, rng: Generator) -> bool:
         theta[i, j] = theta[j, i] = beta[i]
     theta[j, j] = schur + form
     vector[j] = -1.0
-    _add_outer(sigma, p, vector, 1 / schur)
+    add_outer(sigma, p, vector, 1 / schur)
     return True
 
 
@@ -294,72 +185,8 @@ def _stretch(target: Target, state: State, j: int, rng: Generator) -> None:
         low, high = (log_factor, high) if log_factor < 0 else (low, log_factor)
     for i in range(p):  # A weight of ±1 keeps Θ exactly symmetric.
         direction[i] *= math.sqrt(abs(step))
-    _add_outer(state.theta, p, direction, math.copysign(1.0, step))
+    add_outer(state.theta, p, direction, math.copysign(1.0, step))
     state.sigma[j, j] -= step / (1 + step) / own
-
-
-@helper
-def _laplace_tightness(size: float, rate: float, rng: Generator) -> float:
-    """Draw the inverse Gaussian precision behind a Laplace entry, in a form that allows size 0."""
-    product, half = size * rate, rng.standard_normal() ** 2 / 2
-    variance = product + half + math.sqrt(half * (2 * product + half))
-    if rng.random() * (variance + product) > variance:
-        variance = product**2 / variance
-    return rate**2 / variance
-
-
-@helper
-def _draw_level(target: Target, state: State, rng: Generator) -> float:
-    """Draw the scale of a normal, Laplace or horseshoe prior."""
-    count, size, pair = 0, 0.0, 0
-    for i in range(len(target.rate)):
-        for j in range(i):
-            weight = state.local[pair] if target.family == HORSESHOE else target.weights[pair]
-            entry = abs(state.theta[i, j])
-            size += weight * (entry if target.family == LAPLACE else entry**2 / 2)
-            count += weight > 0
-            pair += 1
-    if target.family == LAPLACE:  # 1/scale is exponential a priori.
-        return (target.level + size) / rng.standard_gamma(1.0 + count)
-    if target.family == NORMAL:  # So is 1/scale².
-        return math.sqrt((target.level**2 + size) / rng.standard_gamma(1 + count / 2))
-    latent = rng.standard_exponential() / (target.level**-2 + state.level[0] ** -2)
-    return math.sqrt((latent + size) / rng.standard_gamma((count + 1) / 2))
-
-
-@helper
-def _draw_scales(target: Target, state: State, rng: Generator) -> None:
-    """Draw the prior precision of every pair, and the level if it is learnt."""
-    family, local = target.family, state.local
-    if target.learns and family != SPIKE_AND_SLAB:
-        state.level[0] = _draw_level(target, state, rng)
-    level, pair, in_slab = state.level[0], 0, 0
-    spike_odds = (1 - level) / level * target.slab / target.spike
-    gap = 1 / target.spike - 1 / target.slab
-    for i in range(len(target.rate)):
-        for j in range(i):
-            size = abs(state.theta[i, j])
-            if family == NORMAL:
-                tightness = target.weights[pair] / level**2
-            elif family == HORSESHOE:  # By Makalic and Schmidt's (2016) mixture for a half-Cauchy.
-                latent = rng.standard_exponential() / (1 + local[pair])
-                local[pair] = rng.standard_exponential() / (latent + (size / level) ** 2 / 2)
-                tightness = local[pair] / level**2
-            else:
-                rate = target.weights[pair] / level
-                if family == SPIKE_AND_SLAB:
-                    chance = 1 / (1 + spike_odds * math.exp(-gap * size))
-                    is_slab = rng.random() < chance
-                    local[pair] += chance
-                    in_slab += is_slab
-                    rate = 1 / (target.slab if is_slab else target.spike)
-                tightness = _laplace_tightness(size, rate, rng)
-            state.tightness[i, j] = state.tightness[j, i] = tightness
-            pair += 1
-    if target.learns and family == SPIKE_AND_SLAB:  # Beta a priori, worth two pairs.
-        slabs = rng.standard_gamma(2 * target.level + in_slab)
-        spikes = rng.standard_gamma(2 * (1 - target.level) + (pair - in_slab))
-        state.level[0] = max(slabs / (slabs + spikes), 1e-100)
 
 
 @kernel
@@ -374,7 +201,7 @@ def advance(
     for step in range(first, last):
         column = step % p
         if column == 0:
-            _draw_scales(target, state, rng)
+            draw_scales(target, state, rng)
         if not _draw_column(target, state, column, rng):
             return False
         _stretch(target, state, column, rng)
