@@ -17,6 +17,13 @@ def correlation(covariance: Floats) -> Floats:
     return scaled
 
 
+def partial_correlation(precision: Floats) -> Floats:
+    """Return the partial correlations of a dense precision matrix, with a unit diagonal."""
+    partial = -correlation(precision)
+    np.fill_diagonal(partial, 1)
+    return partial
+
+
 def draw(precision: Entries, n_samples: int, generator: np.random.Generator) -> Floats:
     """Return rows from the zero-mean Gaussian."""
     rows = generator.standard_normal((n_samples, precision.size))

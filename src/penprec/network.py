@@ -5,13 +5,22 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
 from penprec.extras import import_extra
 from penprec.linalg import Entries, component_labels
 from penprec.typing import Floats, Indices, Names
+from penprec.validation import check_choice
+
+Matrix: TypeAlias = Literal["precision", "partial_correlation"]
+
+
+def check_matrix(matrix: str) -> str:
+    """Return the name of a matrix of edge weights, if it is one."""
+    check_choice("matrix", matrix, ("precision", "partial_correlation"))
+    return matrix
 
 
 @dataclass(frozen=True, eq=False)

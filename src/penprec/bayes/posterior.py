@@ -2,18 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from penprec.bayes.report import ProprietyReport
 from penprec.bayes.running import Spread, partial_correlations, unpack
 from penprec.extras import import_extra
+from penprec.network import Matrix, check_matrix
 from penprec.penalties.base import DiagonalPenalty, Penalty
 from penprec.typing import Floats, Names
-from penprec.validation import check_choice, check_number
-
-Matrix: TypeAlias = Literal["precision", "partial_correlation"]
+from penprec.validation import check_number
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,17 +65,17 @@ class Posterior:
         return len(self._scale)
 
     def _summarise(self, matrix: Matrix, running: Callable[[Spread], Floats]) -> Floats:
-        spread = self._precision if _is_precision(matrix) else self._partial_correlation
-        return self._in_units(running(spread), matrix)
+        spreads = {"precision": self._precision, "partial_correlation": self._partial_correlation}
+        return self._in_units(running(spreads[check_matrix(matrix)]), matrix)
 
     def _packed(self, matrix: Matrix) -> Floats:
-        if _is_precision(matrix):
+        if check_matrix(matrix) == "precision":
             return self._stored
         return partial_correlations(self._stored, self.n_features)
 
     def _in_units(self, packed: Floats, matrix: Matrix) -> Floats:
         matrices = unpack(packed, self.n_features)
-        if _is_precision(matrix):
+        if matrix == "precision":
             matrices /= np.outer(self._scale, self._scale)
         return matrices
 
@@ -152,8 +151,3 @@ class Posterior:
             f"<Posterior: {self.n_features} variables, {self.n_chains} chains of "
             f"{self.n_draws:,} draws, {self._stored.shape[1]:,} of each stored>"
         )
-
-
-def _is_precision(matrix: Matrix) -> bool:
-    check_choice("matrix", matrix, ("precision", "partial_correlation"))
-    return matrix == "precision"

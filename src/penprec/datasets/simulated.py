@@ -12,6 +12,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import eigsh
 
+from penprec.linalg import invert_factor
 from penprec.typing import Floats, Indices, Mask
 from penprec.validation import check_number
 
@@ -282,8 +283,7 @@ def _sample(
     factor = linalg.cholesky(precision, check_finite=False)
     noise = rng.standard_normal((n_samples, len(precision)))
     X = linalg.solve_triangular(factor, noise.T, check_finite=False).T
-    covariance = linalg.lapack.dpotri(factor, overwrite_c=True)[0].T
-    covariance += np.tril(covariance, -1).T
+    covariance = invert_factor(factor)
     deviation = np.sqrt(covariance.diagonal())
     scale = np.outer(deviation, deviation)
     precision *= scale

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from penprec.inference.intervals import EdgeIntervals, Matrix, check_request
+from penprec import gaussian
+from penprec.inference.intervals import EdgeIntervals, check_request
 from penprec.lazy import lazy
-from penprec.network import Network
+from penprec.network import Matrix, Network
 from penprec.typing import Floats, Names
 from penprec.validation import check_choice, check_number
 
@@ -42,10 +43,7 @@ class Debiased:
     @lazy
     def partial_correlation(self) -> Floats:
         """The de-biased partial correlations, with 1 on the diagonal."""
-        root = np.sqrt(self.precision.diagonal())
-        partial = np.clip(-self.precision / np.outer(root, root), -1, 1)
-        np.fill_diagonal(partial, 1.0)
-        return partial
+        return np.clip(gaussian.partial_correlation(self.precision), -1, 1)
 
     @lazy
     def p_values(self) -> Floats:

@@ -98,7 +98,7 @@ def debias(
     fisher_errors = _outer_root(freedom**-0.5)
     errors = np.hypot(_outer_root(spread.diagonal()), spread) * fisher_errors
     if variance == "sandwich":
-        rows, counts = source.rows.standardised(moments)
+        rows, counts = source.rows.standardised(moments.scale, n)
         residuals = rows @ columns
         if refit:  # A regression hides its own outliers, so leave each row out of it.
             distances = _distances(rows, correlation, network, moments)

@@ -1,12 +1,10 @@
 """What the de-biased and the bootstrap results share."""
 
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-from penprec.network import Network
+from penprec.network import Network, check_matrix
 from penprec.typing import Floats
-from penprec.validation import check_choice, check_number
-
-Matrix: TypeAlias = Literal["precision", "partial_correlation"]
+from penprec.validation import check_number
 
 
 class EdgeIntervals(NamedTuple):
@@ -26,7 +24,7 @@ class EdgeIntervals(NamedTuple):
 def check_request(level: float, matrix: str) -> None:
     """Check a confidence level, and the name of the matrix that it is wanted for."""
     check_number("level", level, 0, 1, closed="()")
-    check_choice("matrix", matrix, ("precision", "partial_correlation"))
+    check_matrix(matrix)
 
 
 def check_estimator(estimator: Any, function: str) -> None:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from penprec.inference.intervals import EdgeIntervals, Matrix, check_request
+from penprec.inference.intervals import EdgeIntervals, check_request
 from penprec.linalg import Entries
-from penprec.network import Network
+from penprec.network import Matrix, Network
 from penprec.typing import Floats, Indices
 
 # How many values are made dense at a time.

@@ -52,10 +52,10 @@ class Rows(NamedTuple):
         kept = np.sort(np.random.default_rng(0).choice(n, count, replace=False))
         return type(self)(self.factor[kept], None if self.counts is None else self.counts[kept])
 
-    def standardised(self, moments: Moments) -> tuple[Floats, Floats]:
+    def standardised(self, scale: Floats, n_samples: float) -> tuple[Floats, Floats]:
         """Return the rows on the correlation scale, and their counts."""
         counts = np.ones(len(self.factor)) if self.counts is None else self.counts
-        return self.factor / moments.scale * np.sqrt(moments.n_samples / counts)[:, None], counts
+        return self.factor / scale * np.sqrt(n_samples / counts)[:, None], counts
 
 
 @dataclass(frozen=True, eq=False)

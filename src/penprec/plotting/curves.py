@@ -17,7 +17,6 @@ from penprec.typing import Floats, Indices
 from penprec.validation import check_choice, check_number
 
 _DASHES = ("-", "--", "-.", ":")
-_LINE_COLOURS = style.PALETTE[:-1]  # Yellow is too faint for a line.
 
 
 def plot_path(
@@ -182,5 +181,5 @@ def _shape(penalty: Penalty | DiagonalPenalty, sizes: Floats, slope: bool) -> tu
 
 def _look(index: int) -> dict[str, Any]:
     """Vary the dashes with the colour, so that lines differ in grey too."""
-    colour, dashes = _LINE_COLOURS[index % len(_LINE_COLOURS)], _DASHES[index % len(_DASHES)]
+    colour, dashes = style.PALETTE[index % len(style.PALETTE)], _DASHES[index % len(_DASHES)]
     return {"color": colour, "linestyle": dashes, "linewidth": 1.8}

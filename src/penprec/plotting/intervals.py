@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from penprec.inference import Bootstrap, Debiased
-from penprec.inference.intervals import EdgeIntervals, Matrix, check_request
-from penprec.network import Network
+from penprec.inference.intervals import EdgeIntervals, check_request
+from penprec.network import Matrix, Network
 from penprec.plotting import style
 from penprec.typing import Floats
 from penprec.validation import check_number

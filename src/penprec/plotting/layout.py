@@ -19,10 +19,10 @@ LARGEST_COMPONENT = 5000
 _PIVOTS = 50
 
 
-def place(network: Network, aspect: float = 1.0) -> Floats:
-    """Return positions about 1 or more apart, in a box of about this width over height."""
+def place(network: Network) -> Floats:
+    """Return positions about 1 or more apart, in a box that is about square."""
     parts = [(members, _embed(distances)) for members, distances in _components(network)]
-    corners = _pack([np.ptp(points, axis=0) + 1.5 for _, points in parts], aspect)
+    corners = _pack([np.ptp(points, axis=0) + 1.5 for _, points in parts])
     positions = np.empty((network.size, 2))
     for (members, points), corner in zip(parts, corners, strict=True):
         positions[members] = points - points.min(axis=0) + corner
@@ -118,10 +118,10 @@ def _spread(points: Floats) -> Floats:
     return points
 
 
-def _pack(boxes: list[Floats], aspect: float) -> list[tuple[float, float]]:
+def _pack(boxes: list[Floats]) -> list[tuple[float, float]]:
     """Drop each box in turn to the lowest place in a strip, and return their corners."""
     cells = np.ceil(np.array(boxes) * 2).astype(int)
-    width = max(cells[:, 0].max(), math.ceil(math.sqrt(1.1 * aspect * cells.prod(axis=1).sum())))
+    width = max(cells[:, 0].max(), math.ceil(math.sqrt(1.1 * cells.prod(axis=1).sum())))
     skyline, corners = np.zeros(width), []
     for across, high in cells:
         floors = sliding_window_view(skyline, across).max(axis=1)

@@ -16,7 +16,7 @@ from penprec.validation import check_covariance, describe_columns
 
 # Okabe and Ito's colours, which stay distinct under each kind of colour blindness.
 POSITIVE, NEGATIVE = "#0072B2", "#D55E00"
-PALETTE = (POSITIVE, NEGATIVE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
+PALETTE = (POSITIVE, NEGATIVE, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 
 #: Keeps a name such as "$x$" from being typeset.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}

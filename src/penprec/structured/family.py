@@ -46,8 +46,8 @@ class StructuredSolution(PrecisionViews):
         Whether the fit is in closed form or met `tol`.
     is_global : bool
         Whether the estimate is proved to be a global maximum.
-    coefficients : ndarray or None
-        The model's own parameters: a DAG's regression weights, or the coordinates in a basis.
+    coefficients : object
+        The coordinates in a basis, or a DAG's regressions. Read it through `coefficients_`.
     """
 
     entries: Entries

@@ -12,6 +12,7 @@ from penprec.estimators.penalised import PenalisedPrecision
 from penprec.exceptions import SuspiciousFitWarning
 from penprec.existence.geometry import geometry_of
 from penprec.extras import import_extra
+from penprec.gaussian import partial_correlation
 from penprec.moments import Moments
 from penprec.structured.base import SampleSizeError, locate_sets
 from penprec.structured.report import diagnose
@@ -188,10 +189,7 @@ def _partial_correlations(
             f"A test on {len(variables)} variables needs more samples than {moments.n_samples:g}."
         )
     precision = np.linalg.inv(geometry_of(moments).block(variables))
-    roots = np.sqrt(precision.diagonal())
-    partial = -(precision + precision.T) / 2 / np.outer(roots, roots)
-    np.fill_diagonal(partial, 1.0)
-    return partial, df
+    return partial_correlation((precision + precision.T) / 2), df
 
 
 def _t_test(partial: Floats, df: float) -> tuple[Floats, Floats]:

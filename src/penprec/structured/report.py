@@ -7,6 +7,7 @@ import numpy as np
 from penprec.exceptions import ExistenceError
 from penprec.existence import Verdict
 from penprec.existence.geometry import EPSILON, Geometry
+from penprec.existence.report import account
 from penprec.typing import Indices, Names
 from penprec.validation import describe_columns
 
@@ -50,10 +51,8 @@ class StructureReport:
             raise ExistenceError(str(self), self)
 
     def __str__(self) -> str:
-        lines = [f"The maximum likelihood estimate {_HEADLINES[self.verdict]}. {self.reason}"]
-        if self.remedies:
-            lines += ["Remedies:", *(f"- {remedy}" for remedy in self.remedies)]
-        return "\n".join(lines)
+        finding = f"The maximum likelihood estimate {_HEADLINES[self.verdict]}. {self.reason}"
+        return account(finding, self.remedies)
 
     def __repr__(self) -> str:
         return f"StructureReport(verdict={self.verdict.value!r}, rule={self.rule!r})"

@@ -120,7 +120,7 @@ class Undirected(Concentration):
             if not len(start.edge_values):
                 task = Task(moments, LinearDiagonal(ridge), standardise=True, max_iter=2 * _SWEEPS)
                 start = self._sweep(task).entries
-        pattern = Entries.from_dense(self.adjacency)
+        pattern = Entries.from_dense(self.adjacency.astype(float))
         S = pattern.with_values(pattern.read(moments.matrix))
         steps = options.max_iter - rough.n_iter
         last = maximise_on_pattern(S, S.read(start.to_dense()), options.tol, steps)
