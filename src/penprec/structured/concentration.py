@@ -40,7 +40,7 @@ def _newton(span: Span, S: Floats, coefficients: Floats) -> Iterator[_Iterate]:
     identity = np.eye(len(S))
     while (upper := cholesky(matrix := span.point(coefficients))) is not None:
         whiten = solve_triangular(upper, identity)
-        basis = (whiten.T @ span.basis @ whiten).reshape(span.dimension, -1)
+        basis = (whiten.T @ span.times(whiten)).reshape(span.dimension, -1)
         gradient = identity - upper @ S @ upper.T
         step = least_squares(basis.T, gradient.ravel())
         change = (step @ basis).reshape(S.shape)
@@ -138,7 +138,7 @@ def _decide(geometry: Geometry, span: Span, start: Floats) -> tuple[StructureRep
     everything = np.arange(geometry.p)
     correlation = geometry.block(everything)
     linear = Span(span.basis / span.lengths(np.eye(geometry.p))[:, None, None], span.offset)
-    images = (linear.basis @ correlation).reshape(span.dimension, -1).T
+    images = linear.times(correlation).reshape(span.dimension, -1).T
     null = null_space(np.vstack([np.linalg.qr(images, mode="r"), np.zeros(span.dimension)]), 1e-12)
     remedy = "Use a smaller basis, which ties more entries together."
     for iterate in islice(_newton(span, correlation, start), _SEARCH_STEPS):

@@ -1,7 +1,6 @@
 """The PC algorithm, in the form that does not depend on the order of the variables."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations, count, islice
 from typing import Any
@@ -11,7 +10,7 @@ from scipy import special
 
 from penprec.existence.geometry import geometry_of
 from penprec.moments import Moments
-from penprec.structured.equivalence import EquivalenceClass, named_pairs, orient
+from penprec.structured.equivalence import EquivalenceClass, Separators, named_pairs, orient
 from penprec.structured.independence import read_moments, require_independent
 from penprec.typing import Floats, Indices, Mask
 from penprec.validation import check_number, describe_columns
@@ -71,26 +70,23 @@ def pc(
         moments = Moments(moments.matrix, names=moments.names, rounding=moments.rounding)
     skeleton, separators = _skeleton(moments, alpha, spare, max_depth)
     adjacency, conflicts = orient(skeleton, lambda a, b, c: b not in separators.get((a, c), ()))
-    labels = moments.names or range(len(skeleton))
-    named = {(labels[i], labels[j]): {labels[k] for k in s} for (i, j), s in separators.items()}
-    return EquivalenceClass(
-        adjacency, moments.names, named_pairs(np.triu(conflicts), moments.names), named
-    )
+    conflicting = named_pairs(np.triu(conflicts), moments.names)
+    return EquivalenceClass(adjacency, moments.names, conflicting, separators)
 
 
 def _skeleton(
     moments: Moments, alpha: float, spare: float, max_depth: int | None
-) -> tuple[Mask, dict[tuple[int, int], set[int]]]:
-    """Remove edges by depth. Each pair's separator is the union of all those at its depth."""
+) -> tuple[Mask, Separators]:
+    """Remove edges by depth. Each pair's separator joins all those at its depth."""
     geometry = geometry_of(moments)
     if len(geometry.constants):
         require_independent(moments, geometry.constants)
     correlation = geometry.block(np.arange(geometry.p))
     skeleton = np.abs(correlation) > _threshold(alpha, spare, geometry.rounding)
     np.fill_diagonal(skeleton, False)
-    for pair in np.argwhere(skeleton & (np.abs(correlation) >= 1 - geometry.margin)):
-        require_independent(moments, pair)
-    separators: dict[tuple[int, int], set[int]] = defaultdict(set)
+    for twins in np.argwhere(skeleton & (np.abs(correlation) >= 1 - geometry.margin)):
+        require_independent(moments, twins)
+    separators: Separators = {}
     for depth in count(1):
         degrees = skeleton.sum(axis=1)
         if depth >= min(degrees.max(), spare, math.inf if max_depth is None else max_depth + 1):
@@ -98,14 +94,30 @@ def _skeleton(
         _require_feasible(degrees, depth, moments)
         threshold, frozen = _threshold(alpha, spare - depth, geometry.rounding), skeleton.copy()
         for variable in np.flatnonzero(degrees > depth).tolist():
-            around = np.flatnonzero(frozen[variable])
-            for sets, partial in _conditioned(moments, correlation, variable, around, depth):
-                is_null = np.abs(partial) <= threshold
-                for place in np.flatnonzero(is_null.any(axis=0)):
-                    first, second = sorted((variable, int(around[place])))
-                    separators[first, second].update(sets[is_null[:, place]].ravel().tolist())
-                    skeleton[first, second] = skeleton[second, first] = False
+            around = np.flatnonzero(frozen[variable]).astype(np.int32)
+            batches = _conditioned(moments, correlation, variable, around, depth)
+            serves = _serving(batches, len(around), threshold)
+            is_cut = serves.any(axis=1)
+            skeleton[variable, around[is_cut]] = skeleton[around[is_cut], variable] = False
+            for other, row in zip(around[is_cut].tolist(), serves[is_cut], strict=True):
+                pair, found = (min(variable, other), max(variable, other)), around[row]
+                if pair in separators:
+                    found = np.concatenate([separators[pair], found])
+                separators[pair] = found
     return skeleton, separators
+
+
+def _serving(batches: Iterator[tuple[Indices, Floats]], degree: int, threshold: float) -> Mask:
+    """Mark (a, b) if neighbour b is in a set that separates the variable from neighbour a."""
+    serves = np.zeros((degree, degree), dtype=bool)
+    for sets, partial in batches:
+        is_null = np.abs(partial) <= threshold
+        if sets.shape[1] == 1:  # Most pairs go at this depth, where no neighbour is in two sets.
+            serves[:, sets[:, 0]] = is_null.T
+        else:
+            numbers, places = np.nonzero(is_null)
+            serves[places[:, None], sets[numbers]] = True
+    return serves
 
 
 def _threshold(alpha: float, spare: float, rounding: float) -> float:
@@ -128,9 +140,9 @@ def _require_feasible(degrees: Indices, depth: int, moments: Moments) -> None:
 def _conditioned(
     moments: Moments, correlation: Floats, variable: int, around: Indices, depth: int
 ) -> Iterator[tuple[Indices, Floats]]:
-    """Yield batches of sets of neighbours, with the variable's partial correlations given each.
+    """Yield batches of sets of places in `around`, with partial correlations given each.
 
-    There is one with every neighbour. It is NaN where the neighbour is in the set.
+    The variable has one with every neighbour. It is NaN where the neighbour is in the set.
     """
     members, margin = np.append(around, variable), geometry_of(moments).margin
     block = correlation[np.ix_(members, members)]
@@ -149,4 +161,4 @@ def _conditioned(
         for number, place in np.argwhere(variances <= margin):
             require_independent(moments, members[np.append(sets[number], place)])
         covariances = block[-1] - np.einsum("bk,bkm->bm", rows[:, :, -1], rows)
-        yield around[sets], (covariances / np.sqrt(variances * variances[:, -1:]))[:, :-1]
+        yield sets, (covariances / np.sqrt(variances * variances[:, -1:]))[:, :-1]

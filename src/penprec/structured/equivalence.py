@@ -9,8 +9,12 @@ import networkx as nx
 import numpy as np
 
 from penprec.graphs import to_networkx
-from penprec.typing import Mask, Names
+from penprec.lazy import lazy
+from penprec.typing import Indices, Mask, Names
 from penprec.validation import describe_columns
+
+#: For a pair i < j, the variables that served to separate it, perhaps with repeats.
+Separators = dict[tuple[int, int], Indices]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,14 +31,12 @@ class EquivalenceClass:
         The variables' names.
     conflicts : list of pairs
         The edges that the tests directed both ways. They are left undirected.
-    separating_sets : dict
-        For each pair that only conditioning made independent, the variables that served.
     """
 
     adjacency: Mask
     names: Names = None
     conflicts: list[tuple[Any, Any]] = field(default_factory=list)
-    separating_sets: dict[tuple[Any, Any], set[Any]] = field(default_factory=dict)
+    _separators: Separators = field(default_factory=dict)
 
     @classmethod
     def of_dag(cls, arrows: Mask, names: Names = None) -> Self:
@@ -51,6 +53,12 @@ class EquivalenceClass:
     def undirected_edges(self) -> list[tuple[Any, Any]]:
         """The pairs whose direction varies between members."""
         return named_pairs(np.triu(self.adjacency & self.adjacency.T), self.names)
+
+    @lazy
+    def separating_sets(self) -> dict[tuple[Any, Any], set[Any]]:
+        """For each pair that only conditioning made independent, the variables that served."""
+        labels = np.array(self.names or range(len(self.adjacency)), dtype=object)
+        return {(labels[i], labels[j]): set(labels[k]) for (i, j), k in self._separators.items()}
 
     def to_networkx(self) -> nx.DiGraph:
         """Return the graph, with an arrow each way for an undirected edge."""

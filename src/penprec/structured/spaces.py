@@ -197,11 +197,23 @@ class Span(Space):
     def adjoint(self, matrix: Floats) -> Floats:
         return self.flat @ matrix.ravel()
 
+    @lazy
+    def _stacked(self) -> Any:
+        """The basis as one tall matrix, which is sparse if that makes its products faster."""
+        stacked = self.basis.reshape(-1, len(self.offset))
+        is_sparse = len(self.offset) > 50 and np.count_nonzero(stacked) < stacked.size / 25
+        return sparse.csr_array(stacked) if is_sparse else stacked
+
+    def times(self, matrix: Floats) -> Floats:
+        """Return B_k M for each k."""
+        return (self._stacked @ matrix).reshape(self.basis.shape)
+
     def gram(self, left: Floats, right: Floats) -> Floats:
-        return (left @ self.basis @ right).reshape(self.dimension, -1) @ self.flat.T
+        first, second = self.times(left), self.times(right).transpose(0, 2, 1)
+        return first.reshape(self.dimension, -1) @ second.reshape(self.dimension, -1).T
 
     def lengths(self, metric: Floats) -> Floats:
-        products = self.basis @ metric
+        products = self.times(metric)
         return np.sqrt(np.einsum("kij,kji->k", products, products))
 
     def nearest(self, matrix: Floats) -> Floats:
