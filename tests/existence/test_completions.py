@@ -1,13 +1,16 @@
 """Indefinite matrices and known graphs, against a semidefinite programme."""
 
+import re
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
 
-from penprec.existence import check_existence
-from penprec.moments import Moments
-from penprec.penalties import L1, MCP, MTP2, LinearDiagonal
+from penprec.datasets import load_khan
+from penprec.existence import check_existence, separation
+from penprec.moments import Moments, spearman
+from penprec.penalties import L1, MCP, LinearDiagonal
 
 
 def pairwise(seed, n, p):
@@ -45,7 +48,7 @@ def test_the_lasso_threshold_on_an_indefinite_matrix(seed):
     above, below = (check_existence(S, L1(threshold * factor)) for factor in (1.002, 0.998))
     assert (above.verdict, below.verdict) == ("exists", "does_not_exist")
     assert above.verify() and below.verify()
-    assert_in_box(above.dual_start(), S, threshold * 1.002)
+    assert_in_box(above.evidence.matrix, S, threshold * 1.002)
     ray = below.evidence.direction(15)
     assert np.linalg.eigvalsh(ray)[0] > -1e-12 * ray.trace()
     assert np.vdot(S, ray) + threshold * 0.998 * (np.abs(ray).sum() - ray.trace()) < 0
@@ -59,6 +62,46 @@ def test_bisection_on_a_larger_indefinite_matrix_is_always_decided():
         assert report.verify()
         low, high = (low, alpha) if report.verdict == "exists" else (alpha, high)
     assert 0 < low < high < 0.2
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    taken, advance = [], separation._Splitting.advance
+    monkeypatch.setattr(separation._Splitting, "advance", lambda s: taken.append(1) or advance(s))
+    return taken
+
+
+def test_a_float32_singular_matrix_in_unequal_units_is_decided_in_few_steps(steps):
+    rng = np.random.default_rng(0)
+    data = (rng.normal(size=(20, 1)) + rng.normal(size=(20, 200))) * np.geomspace(16, 4000, 200)
+    S = np.cov(data.T).astype(np.float32)
+    report = check_existence(S, L1(0.1))
+    assert report.verdict == "exists" and 0 < len(steps) <= 20
+    assert_in_box(report.evidence.matrix, S.astype(float), 0.1)
+
+
+def test_a_rank_correlation_far_from_its_threshold_needs_no_search(steps):
+    S = spearman(load_khan().X[:, :300]).matrix
+    assert np.linalg.eigvalsh(S)[0] < -0.03
+    assert_in_box(check_existence(S, L1(0.02)).evidence.matrix, S, 0.02)
+    assert not steps
+
+
+def test_a_threshold_set_by_a_few_variables_is_decided_in_few_steps(steps):
+    S = pairwise(0, 80, 120).copy()
+    S[:3, :3] = [[1, 0.9, 0.9], [0.9, 1, -0.9], [0.9, -0.9, 1]]  # Alone, these need 0.4.
+    assert check_existence(S, L1(0.398)).verdict == "does_not_exist"
+    assert_in_box(check_existence(S, L1(0.402)).evidence.matrix, S, 0.402)
+    assert len(steps) <= 100
+
+
+def test_the_remedies_for_a_large_indefinite_matrix_need_no_search_and_work(steps):
+    S = pairwise(0, 80, 400)
+    report = check_existence(S, MCP(0.1))
+    steps.clear()
+    alpha = float(re.search(r"L1\((.*?)\)", str(report))[1])
+    assert not steps
+    assert_in_box(check_existence(S, L1(alpha)).evidence.matrix, S, alpha)
 
 
 def test_auto_does_not_pretend_to_rescue_an_indefinite_matrix():
@@ -109,7 +152,7 @@ def test_a_singular_clique_is_found_in_a_large_graph():
 
 
 @pytest.mark.parametrize("rank", [3, 4])
-def test_dual_start_completes_the_graph_within_the_slopes(rank):
+def test_free_edges_on_a_torus_are_completed(rank):
     rng = np.random.default_rng(3)
     factor = rng.normal(size=(rank, 36)) * rng.uniform(0.5, 5, 36)
     ring = np.roll(np.eye(6), 1, axis=0) + np.roll(np.eye(6), -1, axis=0)
@@ -117,12 +160,6 @@ def test_dual_start_completes_the_graph_within_the_slopes(rank):
     S = factor.T @ factor
     report = check_existence(S, L1(0.05, weights=1.0 * ~torus))
     assert report.rule == "completion"
-    assert_in_box(report.dual_start(), S, 0.05 * ~torus)
-
-
-def test_dual_start_under_total_positivity_only_raises_covariances():
-    factor = np.random.default_rng(0).normal(size=(3, 12))
-    S = factor.T @ factor
-    W = check_existence(S, MTP2()).dual_start()
-    assert_in_box(W, S, np.abs(S).max() * 2)
-    assert (W - S).min() > -1e-12
+    W = cp.Variable(S.shape, symmetric=True)
+    fixed = torus | np.eye(36, dtype=bool)
+    assert cp.Problem(cp.Maximize(cp.lambda_min(W)), [W[fixed] == S[fixed]]).solve("SCS") > 1e-3

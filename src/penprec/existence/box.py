@@ -62,17 +62,26 @@ class Box(NamedTuple):
 
     def clip(self, matrix: Floats) -> Floats:
         """Return the nearest point of the box."""
-        return np.minimum(np.maximum(matrix, self.low), self.high)
+        clipped = np.maximum(matrix, self.low)
+        return np.minimum(clipped, self.high, out=clipped)
+
+    def centred_on(self, matrix: Floats) -> Self:
+        """Return the same bounds, with the point nearest a matrix for their centre."""
+        return self._replace(centre=self.clip(matrix))
 
     def towards(self, target: Floats) -> Floats:
         """Go from the centre straight towards a matrix, as far as the box allows."""
         step = target - self.centre
         np.fill_diagonal(step, 0.0)
-        room = np.where(step > 0, self.high, self.low) - self.centre
-        moves = np.abs(step) > 1e-12
-        return self.clip(self.centre + (room[moves] / step[moves]).min(initial=1.0) * step)
+        shares = np.where(step > 0, self.high, self.low)
+        shares -= self.centre
+        moves = (step > 1e-12) | (step < -1e-12)
+        step *= np.divide(shares, step, out=shares, where=moves).min(where=moves, initial=1.0)
+        step += self.centre
+        return self.clip(step)
 
     def support(self, direction: Floats) -> float:
         """Return the largest tr(W·direction) over the box: how fast the objective falls."""
-        moves = direction != 0
-        return float(np.where(direction > 0, self.high, self.low)[moves] @ direction[moves])
+        bounds = np.where(direction > 0, self.high, self.low)
+        bounds[direction == 0] = 0.0  # A bound may be infinite.
+        return float(np.vdot(bounds, direction))

@@ -1,7 +1,6 @@
 """Evidence that the estimate exists."""
 
 import math
-from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -169,21 +168,6 @@ class _Completed(Peeling):
     rule = "completion"
     proposition = "extends Sections 7.1 and 7.3"
 
-    @abstractmethod
-    def on_core(self, problem: Problem, core: Indices) -> Floats:
-        """Return the matrix, on the correlation scale."""
-
-    def dual_point(self, problem: Problem) -> Floats | None:
-        geometry, rates = problem.geometry, problem.rates()
-        core = unpeeled(geometry, rates, self.order)
-        if len(core) < geometry.p:
-            return None
-        completion = self.on_core(problem, core) * np.outer(geometry.scale, geometry.scale)
-        # Every matrix between S and a completion is one too. Prefer one that a lasso can use.
-        box = Box.linear(geometry, rates, core, LOWER)
-        shrunk = box.towards(completion / box.units)
-        return shrunk * box.units if is_definite(shrunk.copy(), geometry.zero) else completion
-
     def reason(self, problem: Problem) -> str:
         return (
             "S becomes positive definite by changes to entries that are forbidden or strongly "
@@ -201,9 +185,6 @@ class Completion(_Completed):
         box = Box.signs(problem.geometry, rates, core)
         return _definite_in(box, self.matrix, problem.geometry.margin)
 
-    def on_core(self, problem: Problem, core: Indices) -> Floats:
-        return self.matrix
-
 
 @dataclass(frozen=True, eq=False)
 class Equicorrelation(_Completed):
@@ -218,9 +199,6 @@ class Equicorrelation(_Completed):
             and geometry.variances[core].all()
             and geometry.largest_correlation <= self.correlation < 1 - geometry.margin
         )
-
-    def on_core(self, problem: Problem, core: Indices) -> Floats:
-        return self.correlation + (1 - self.correlation) * np.eye(len(core))
 
     def reason(self, problem: Problem) -> str:
         return (
@@ -239,28 +217,20 @@ class LowRankCompletion(_Completed):
 
     shift: Floats
 
-    def _step(self, problem: Problem, rates: Rates, core: Indices) -> tuple[float, float]:
-        """Return the best t, and the eigenvalue that it guarantees."""
+    def holds_on(self, problem: Problem, rates: Rates, core: Indices) -> bool:
         factor = problem.geometry.factor[:, core]
+        if self.shift.shape != factor.shape:
+            return False
         rows, columns = finite_edges(rates, core).nonzero()
         edges = np.einsum("ij,ij->j", factor[:, rows], self.shift[:, columns])
         edges += np.einsum("ij,ij->j", factor[:, columns], self.shift[:, rows])
         diagonal = 2 * np.einsum("ij,ij->j", factor, self.shift)
-        floor = max((diagonal - np.bincount(rows, np.abs(edges), len(core))).min(), 0.0)
-        step = floor / (2 * np.linalg.norm(self.shift, 2) ** 2) if floor > 0 else 0.0
-        return step, step * floor / 2
-
-    def holds_on(self, problem: Problem, rates: Rates, core: Indices) -> bool:
-        if self.shift.shape != (len(problem.geometry.factor), len(core)):
-            return False
-        return self._step(problem, rates, core)[1] > problem.geometry.margin
-
-    def on_core(self, problem: Problem, core: Indices) -> Floats:
-        rates = problem.rates()
-        change = problem.geometry.factor[:, core].T @ self.shift
-        change += change.T
-        change[finite_edges(rates, core) | np.eye(len(core), dtype=bool)] = 0.0
-        return problem.geometry.block(core) - self._step(problem, rates, core)[0] * change
+        floor = (diagonal - np.bincount(rows, np.abs(edges), len(core))).min()
+        # The best t guarantees an eigenvalue of (floor / 2‖P‖)².
+        return bool(
+            floor > 0
+            and floor > 2 * np.linalg.norm(self.shift, 2) * math.sqrt(problem.geometry.margin)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -279,9 +249,6 @@ class DualPoint(Certificate):
         box = Box.linear(geometry, rates, np.arange(geometry.p), LOWER)
         return _definite_in(box, self.matrix / box.units, geometry.exact_margin)
 
-    def dual_point(self, problem: Problem) -> Floats:
-        return self.matrix.copy()
-
     def reason(self, problem: Problem) -> str:
         return "A positive definite matrix lies within the penalties' slopes of S, entry by entry."
 
@@ -290,4 +257,4 @@ def _definite_in(box: Box, matrix: Floats, margin: float) -> bool:
     if matrix.shape != box.centre.shape:
         return False
     inside = box.clip((matrix + matrix.T) / 2)
-    return np.allclose(inside, matrix, rtol=0, atol=1e-12) and is_definite(inside, margin)
+    return bool(np.abs(inside - matrix).max() <= 1e-12) and is_definite(inside, margin)

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from copy import copy
-from functools import cached_property
 from typing import Any, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.linalg import lapack
 
+from penprec.lazy import lazy
 from penprec.moments.base import Moments
+from penprec.moments.projection import with_variances
 from penprec.typing import Floats, Indices
 
 EPSILON = float(np.finfo(float).eps)
@@ -91,17 +92,17 @@ class Geometry:
         """An eigenvalue above this counts as positive, however S was rounded."""
         return max(self.exact_margin, self.slack)
 
-    @cached_property
+    @lazy
     def scale(self) -> Floats:
         """The standard deviations, with 1 for a constant column."""
         return np.sqrt(self.variances + (self.variances == 0))
 
-    @cached_property
+    @lazy
     def constants(self) -> Indices:
         """The variables with variance 0."""
         return np.flatnonzero(self.variances == 0)
 
-    @cached_property
+    @lazy
     def varying(self) -> Indices:
         """The other variables."""
         return np.flatnonzero(self.variances)
@@ -133,19 +134,19 @@ class Geometry:
             return False
         return is_definite(self.block(variables), self.margin)
 
-    @cached_property
+    @lazy
     def definite(self) -> bool:
         """Whether S is positive definite."""
         return self.independent(np.arange(self.p))
 
-    @cached_property
+    @lazy
     def _low_rank(self) -> Floats:
         """A factor of the correlation matrix, if that is semidefinite."""
         if self._data is not None:
             return self._data / self.scale
         return pivoted_root(self._whole(), self.slack / 10)
 
-    @cached_property
+    @lazy
     def _low_rank_error(self) -> float:
         """A bound on that factor's error in the spectral norm."""
         squares = 0.0
@@ -174,23 +175,37 @@ class Geometry:
             "semidefinite", lambda: self.definite or self._semidefinite_within(self.slack)
         )
 
-    @cached_property
+    @lazy
     def spoilt_by_rounding(self) -> bool:
         """Whether S arrived rounded and is indefinite at face value."""
         if self.from_data or self.slack == self.zero or self.definite:
             return False
         return not self._semidefinite_within(self.zero)
 
-    @cached_property
+    @lazy
     def factor(self) -> Floats:
         """A matrix F with few rows such that FᵀF is the semidefinite correlation matrix."""
         if self._data is not None or self._low_rank_error <= self.slack:
             return self._low_rank
+        return self._spectrum[1]
+
+    @lazy
+    def _spectrum(self) -> tuple[float, Floats]:
+        """The least eigenvalue, and a factor of the semidefinite part."""
         values, vectors = np.linalg.eigh(self._whole())
         kept = values > self.zero
-        return (vectors[:, kept] * np.sqrt(values[kept])).T
+        return float(values[0]), (vectors[:, kept] * np.sqrt(values[kept])).T
 
-    @cached_property
+    @property
+    def least_eigenvalue(self) -> float:
+        """The least eigenvalue of the correlation matrix."""
+        return self._spectrum[0]
+
+    def projected(self) -> Moments:
+        """Return S without its negative eigenvalues, and scaled back to its variances."""
+        return Moments(factor=with_variances(self._spectrum[1], self.variances))
+
+    @lazy
     def rank(self) -> int:
         """The number of clearly positive eigenvalues."""
         gram = self._low_rank @ self._low_rank.T
@@ -198,7 +213,7 @@ class Geometry:
             return len(gram)
         return int((np.linalg.eigvalsh(gram) > self.margin).sum())
 
-    @cached_property
+    @lazy
     def proportional(self) -> list[Indices]:
         """The groups of columns that are multiples of one another."""
         # Proportional columns project alike, so sorting puts them side by side.
@@ -217,12 +232,12 @@ class Geometry:
             summaries.append(summarise(block))
         return np.concatenate(summaries)
 
-    @cached_property
+    @lazy
     def largest_correlation(self) -> float:
         """The largest correlation between two variables, or 0 if none is positive."""
         return float(self._off_diagonal_rows(lambda block: block.max(axis=1)).max())
 
-    @cached_property
+    @lazy
     def spanning_numbers(self) -> Indices:
         """For each variable, a number of other columns that it takes at least to span it."""
         depth = min(32, self.p)

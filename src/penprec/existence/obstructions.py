@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from penprec.existence.box import Box
-from penprec.existence.geometry import EPSILON, Geometry
+from penprec.existence.geometry import EPSILON, Geometry, is_definite
 from penprec.existence.problem import Evidence, Problem, Verdict, are_variables
 from penprec.existence.rates import LOWER, MARGIN, UPPER, Rates
 from penprec.typing import Floats, Indices
@@ -172,7 +172,7 @@ class _MatrixRay(Ray):
         if not (np.isfinite(block).all() and np.array_equal(block, block.T) and block.trace() > 0):
             return None
         block /= block.trace()
-        return block if np.linalg.eigvalsh(block)[0] >= -10 * len(block) * EPSILON else None
+        return block if is_definite(block.copy(), -10 * len(block) * EPSILON) else None
 
     def _is_well_formed(self, p: int) -> bool:
         return are_variables(self.variables, p) and self.matrix.shape == (len(self.variables),) * 2
@@ -219,7 +219,11 @@ class LinearRay(_MatrixRay):
         return block is not None and box.support(block) < -geometry.exact_margin
 
     def reason(self, problem: Problem) -> str:
-        least = np.linalg.eigvalsh(problem.geometry.block(self.variables))[0]
+        geometry = problem.geometry
+        if len(self.variables) == geometry.p:
+            least = geometry.least_eigenvalue
+        else:
+            least = np.linalg.eigvalsh(geometry.block(self.variables))[0]
         return (
             f"S is indefinite: on the correlation scale, {problem.columns(self.variables)} have an "
             f"eigenvalue of {least:.3g}. No positive definite matrix lies within the penalties' "

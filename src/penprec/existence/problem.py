@@ -10,7 +10,7 @@ import numpy as np
 from penprec.existence.geometry import Geometry
 from penprec.existence.rates import LOWER, Rates, off_diagonal
 from penprec.penalties.base import DiagonalPenalty, Penalty
-from penprec.typing import Floats, Indices, Penalise
+from penprec.typing import Indices, Penalise
 from penprec.validation import describe_columns
 
 
@@ -83,10 +83,6 @@ class Evidence(ABC):
     def at_fault(self) -> Indices:
         """Return the variables that stand in the way of a maximum."""
         return np.empty(0, dtype=int)
-
-    def dual_point(self, problem: Problem) -> Floats | None:
-        """Return a positive definite matrix that the penalties let S move to, if one is known."""
-        return None
 
 
 def are_variables(variables: Indices, p: int) -> bool:

@@ -45,12 +45,18 @@ class Effort(NamedTuple):
         """Return how many steps of a dense search those operations pay for."""
         return min(int(self.operations / (10 * p**3 + 1e7)), 3000)
 
+    def indefinite_steps(self, p: int) -> int:
+        """Return the steps on an indefinite S: more, as no other rule can decide there."""
+        allowance = self.eigendecompositions(p)
+        steps = max(allowance, min(10 * allowance, self.steps))
+        return max(steps, FEWEST_STEPS) if self.refutes else steps
+
 
 FULL = Effort(refutes=True, steps=200, operations=3e11)
 #: For when a failure to prove existence costs little.
 QUICK = Effort(refutes=False, steps=24, operations=5e8)
 #: A dense search that is cut off sooner than this is not worth starting.
-_FEWEST_STEPS = 20
+FEWEST_STEPS = 20
 #: The most entries that a sparse graph's linear system may have.
 _LARGEST_FRAMEWORK = 2e7
 #: The most variables of a graph too dense for that system.
@@ -109,10 +115,11 @@ class _Search:
             "bring a positive definite matrix within reach"
         )
         box = Box.linear(geometry, self.rates, everything, LOWER)
-        # Nothing else can decide here, so a large problem gets ten times the usual allowance.
-        allowance = self.effort.eigendecompositions(geometry.p)
-        iterations = max(allowance, min(10 * allowance, self.effort.steps), _FEWEST_STEPS)
-        point, direction = separate(box, geometry.exact_margin, iterations)
+        point, direction = separate(box, geometry.exact_margin, 0)
+        if point is None:
+            near = box.centred_on(geometry.projected().matrix / box.units)
+            steps = self.effort.indefinite_steps(geometry.p)
+            point, direction = separate(near, geometry.exact_margin, steps)
         if point is not None:
             yield DualPoint(point * box.units)
         elif direction is not None:
@@ -182,14 +189,14 @@ class _Search:
         if np.count_nonzero(edges) * len(self.geometry.factor) <= _LARGEST_FRAMEWORK:
             yield from self._by_stresses(order, core, edges)
         elif self.effort.refutes and len(core) <= _LARGEST_DENSE_SEARCH:
-            steps = max(steps, _FEWEST_STEPS)
-        if steps >= _FEWEST_STEPS:
+            steps = max(steps, FEWEST_STEPS)
+        if steps >= FEWEST_STEPS:
             yield from self._by_separation(order, core, steps)
 
     def _by_stresses(self, order: Indices, core: Indices, edges: Mask) -> Iterator[Evidence]:
         factor = self.geometry.factor[:, core]
         cost = 100 * np.count_nonzero(edges) * len(factor) + 1e6
-        if (steps := min(int(self.effort.operations / cost), 2000)) < _FEWEST_STEPS:
+        if (steps := min(int(self.effort.operations / cost), 2000)) < FEWEST_STEPS:
             return
         shift, stress = Framework(factor, edges).split(np.eye(len(core)), 1e-6, steps)
         yield LowRankCompletion(order, shift)

@@ -13,9 +13,7 @@ from penprec.existence.obstructions import Collapse, NullRay, Pole
 from penprec.existence.problem import Evidence, Problem, Verdict
 from penprec.existence.procedure import FULL, QUICK, Effort, find_evidence
 from penprec.existence.rates import off_diagonal
-from penprec.moments import project
 from penprec.penalties import L1, LinearDiagonal, Log1pDiagonal, LogDiagonal, Penalty
-from penprec.typing import Floats
 
 #: Diagonal rates are searched in steps of one over this.
 _STEPS = 1000
@@ -147,25 +145,27 @@ def _rounded_up(value: float) -> float:
 
 def _for_indefinite(problem: Problem) -> Iterator[str]:
     geometry, penalty = problem.geometry, problem.penalty
-    correlation = geometry.block(np.arange(geometry.p))
-    covariance = correlation * np.outer(geometry.scale, geometry.scale)
-    deficit = -np.linalg.eigvalsh(correlation)[0]
+    covariance = geometry.block(np.arange(geometry.p)) * np.outer(geometry.scale, geometry.scale)
+    deficit, projection = -geometry.least_eigenvalue, geometry.projected()
     if deficit > 0 and penalty is not None and geometry.variances.all():
-        # Shrinking all covariances by this fraction makes S semidefinite.
-        enough = np.abs(off_diagonal(covariance)).max() * deficit / (1 + deficit)
-        yield from _for_weak_slopes(problem, penalty, enough)
-    # The first is the least that will do. The second is safe from rounding in any units.
-    for least in (-np.linalg.eigvalsh(covariance)[0], deficit * geometry.scale.max() ** 2):
+        # Shrinking all covariances by this fraction makes S semidefinite, and so does projecting.
+        shrinking = np.abs(off_diagonal(covariance)).max() * deficit / (1 + deficit)
+        projecting = np.abs(projection.matrix - covariance).max()
+        yield from _for_weak_slopes(problem, penalty, min(shrinking, projecting))
+    # The last is safe from rounding in any units. With equal variances it is also the least.
+    ridges = [deficit * geometry.scale.max() ** 2]
+    if np.ptp(geometry.scale) > 1e-6 * geometry.scale.max():
+        ridges.insert(0, -np.linalg.eigvalsh(covariance)[0])
+    for least in ridges:
         ridge = _rounded_up(least) if least > 0 else 0.0
         if _exists(problem._replace(diagonal=LinearDiagonal(ridge))):
             yield f"Pass `diagonal=LinearDiagonal({ridge:g})`, which adds a ridge to S."
             break
-    yield from _for_projection(problem, covariance)
+    yield from _for_projection(problem._replace(geometry=Geometry(projection)))
     yield "If S was rounded, pass it in full precision."
 
 
-def _for_projection(problem: Problem, covariance: Floats) -> Iterator[str]:
-    projected = problem._replace(geometry=Geometry(project(covariance)))
+def _for_projection(projected: Problem) -> Iterator[str]:
     if (enough := _exists(projected)) or auto_suffices(projected):
         also = "" if enough else ', and pass diagonal="auto"'
         yield (

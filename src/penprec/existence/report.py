@@ -8,7 +8,7 @@ from penprec.exceptions import ExistenceError
 from penprec.existence import remedies
 from penprec.existence.problem import Evidence, Problem, Verdict
 from penprec.penalties.base import DiagonalPenalty
-from penprec.typing import Floats, Names
+from penprec.typing import Names
 
 _HEADLINES = {
     Verdict.EXISTS: "The estimate exists.",
@@ -112,10 +112,6 @@ class ExistenceReport:
         problem = self.problem._replace(geometry=self.problem.geometry.afresh())
         supports = self.evidence.verdict == self.verdict
         return supports and self.evidence.proves(problem, problem.rates())
-
-    def dual_start(self) -> Floats | None:
-        """Return the evidence's positive definite matrix in the units of S, if it has one."""
-        return self.evidence.dual_point(self.problem)
 
     def require(self) -> None:
         """Raise `ExistenceError` unless the estimate is proved to exist."""

@@ -1,37 +1,58 @@
 """Find a positive definite matrix in a box, or a semidefinite direction that rules one out.
 
 The largest least eigenvalue in the box equals the least value of its support function over
-semidefinite matrices of trace 1. Douglas–Rachford splitting approaches both at once.
+semidefinite matrices of trace 1. Douglas–Rachford splitting approaches both at once. Rescaling
+the variables leaves the sign of that value alone, so the search uses the units that suit it.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import eigh
 
 from penprec.existence.box import Box
 from penprec.existence.geometry import is_definite
-from penprec.typing import Floats
+from penprec.typing import Floats, Mask
+
+_RELAXATION = 1.7
+#: Single precision is over twice as fast, and serves for changes above this share of the norm.
+_COARSE = 2e-5
+#: Later steps are in double precision regardless, as rounding can pass for change.
+_COARSE_STEPS = 64
 
 
 class Separation(NamedTuple):
-    """A definite point of the box, or else the direction with the least support that was met."""
+    """A definite point of the box, or else a semidefinite direction, of low support if not below 0."""
 
     point: Floats | None = None
     direction: Floats | None = None
 
 
-def _simplex_projection(values: Floats) -> Floats:
-    """Project ascending values on the vectors that are non-negative and sum to 1."""
-    levels = (values[::-1].cumsum() - 1) / np.arange(1, len(values) + 1)
-    return np.maximum(values - levels.max(), 0.0)
-
-
-def _spectral_projection(matrix: Floats) -> Floats:
-    """Project on the semidefinite matrices of trace 1."""
-    values, vectors = np.linalg.eigh(matrix)
-    weights = _simplex_projection(values)
-    root = vectors[:, weights > 0] * np.sqrt(weights[weights > 0])
-    return root @ root.T
+def separate(box: Box, margin: float, iterations: int) -> Separation:
+    """Search until a point is definite, or a direction's support is negative, beyond `margin`."""
+    identity = np.eye(len(box.centre))
+    straight, nearest = box.towards(identity), box.clip(identity)
+    for point in (straight, nearest):
+        if is_definite(point.copy(), 2 * margin):
+            return Separation(point)
+    if not iterations:
+        return Separation()
+    search = _Splitting(box, straight, nearest, 2 * margin)
+    best, least = None, np.inf
+    for iteration in range(iterations):
+        search.advance()
+        if is_definite(search.point.copy(), 2 * margin):
+            return Separation(search.point)
+        if (direction := search.refutation()) is not None:
+            return Separation(direction=direction)
+        if iteration % 4 == 0 and not search.has_widths:
+            # On a semidefinite S the least support is then 0. The caller polishes the nearest.
+            near = lifted(search.sparse)
+            if near.trace() > 0 and (support := box.support(near) / near.trace()) < least:
+                best, least = near, support
+        if search.has_stalled:
+            break
+    return Separation(direction=best)
 
 
 def lifted(matrix: Floats) -> Floats:
@@ -42,40 +63,115 @@ def lifted(matrix: Floats) -> Floats:
     return matrix
 
 
-def separate(box: Box, margin: float, iterations: int) -> Separation:
-    """Search until a point is definite, or a direction's support is negative, beyond `margin`."""
-    identity = np.eye(len(box.centre))
-    for point in (box.towards(identity), box.clip(identity)):
-        if is_definite(point.copy(), 2 * margin):
-            return Separation(point)
-    # `direction` is semidefinite, `sparse` is 0 wherever the box is slack, and the two converge.
-    sparse = np.zeros_like(point)
-    deficit = max(-np.linalg.eigvalsh(point)[0], margin)
-    step = deficit * len(point) / 8
-    best, least = None, np.inf
-    for iteration in range(iterations):
-        direction = _spectral_projection(sparse - point / step)
-        moved = point + step * (1.6 * direction - 0.6 * sparse)
-        previous, point = point, box.clip(moved)
-        before, sparse = sparse, (moved - point) / step
-        if iteration % 4:
-            continue
-        if is_definite(point.copy(), 2 * margin):
-            return Separation(point)
-        for candidate in (direction, lifted(sparse)):
-            if (
-                candidate.trace() > 0
-                and (value := box.support(candidate) / candidate.trace()) < least
-            ):
-                best, least = candidate, value
-        if least < -2 * margin:
-            break
-        # The search is fastest when the step keeps these two residuals in proportion. A long
-        # step suits a box of even widths; if that has not worked, shorter ones get their turn.
-        proportion = min(1.0, 6 / len(point) * (1 + (iteration / 64) ** 2))
-        primal = np.linalg.norm(point - previous) / step
-        dual = np.linalg.norm(sparse - before) * step / deficit * proportion
-        if max(primal, dual) < 1e-14:
-            break
-        step *= 2.0 if primal > 2 * dual else 0.5 if dual > 2 * primal else 1.0
-    return Separation(direction=best)
+class _Splitting:
+    """The iterates, in the box's units. Times `gauge` on both sides, `point` is in the search's.
+
+    `direction` is semidefinite, `sparse` is 0 wherever the box is slack, and the two converge.
+    """
+
+    def __init__(self, box: Box, start: Floats, other_start: Floats, margin: float) -> None:
+        self.box, self.margin = box, margin
+        widths = box.high - box.low
+        finite = (widths > 0) & (widths < np.inf)
+        # Without such widths the best value is often exactly 0, and changing units only disturbs.
+        self.has_widths = bool(finite.any())
+        self._even = _evening_gauge(widths, finite) if self.has_widths else np.ones(len(start))
+        self.gauge = self._even
+        self._zoom = np.ones(len(start))
+        # A start that is all but semidefinite would set a step far too short for the box.
+        units = np.outer(self.gauge, self.gauge)
+        room = np.linalg.norm((other_start - start) * units) / len(start) ** 0.5
+        self.point = other_start if is_definite(start * units, -1e-3 * room) else start
+        self.direction = self.sparse = np.zeros_like(start)
+        self.has_stalled, self._is_coarse = False, True
+        self._count, self._step, self._deficit, self._norm = 0, 1.0, 0.0, 0.0
+
+    def advance(self) -> None:
+        """Take one step, for one eigendecomposition."""
+        units = np.outer(self.gauge, self.gauge)
+        spectrum = self._spectrum(units) if self._count else self._first_spectrum(units)
+        self.direction = _with_unit_trace(*spectrum) * units
+        stride = self._step / units**2
+        moved = _RELAXATION * self.direction - (_RELAXATION - 1) * self.sparse
+        moved *= stride
+        moved += self.point
+        point = self.box.clip(moved)
+        sparse = (moved - point) / stride
+        if self._count % 4 == 0:
+            primal = np.linalg.norm((point - self.point) * units) / self._step
+            self._balance(float(primal), float(np.linalg.norm((sparse - self.sparse) / units)))
+        self.point, self.sparse = point, sparse
+        if self._count % 2 and self.has_widths:
+            self._regauge()
+        self._count += 1
+
+    def _spectrum(self, units: Floats) -> tuple[Floats, Floats]:
+        """Decompose the matrix whose semidefinite part is the next direction."""
+        matrix = self.point * (units / -self._step)
+        matrix += self.sparse / units
+        np.einsum("ii->i", matrix)[:] += self.margin * units.diagonal() / self._step
+        self._norm = float(np.linalg.norm(matrix))
+        matrix = matrix.astype(np.float32 if self._is_coarse else float, copy=False)
+        values, vectors = eigh(matrix.T, overwrite_a=True, check_finite=False, driver="evd")
+        return values.astype(float), vectors
+
+    def _first_spectrum(self, units: Floats) -> tuple[Floats, Floats]:
+        """Also choose the step and the precision, from how far the start is from definite."""
+        values, vectors = self._spectrum(units)
+        if values[-1] < _COARSE * self._norm:
+            self._is_coarse = False
+            values, vectors = self._spectrum(units)
+        self._deficit = max(values[-1], self.margin)
+        self._step = self._deficit * len(values) / 2.5
+        self._norm /= self._step
+        return values / self._step, vectors
+
+    def _balance(self, primal: float, dual: float) -> None:
+        """Keep the two residuals in proportion, which is when the search is fastest."""
+        self._is_coarse &= primal + dual > _COARSE * self._norm and self._count < _COARSE_STEPS
+        # A long step suits a box of even widths; if that has not worked, shorter ones get a turn.
+        proportion = min(1.0, 6 / len(self.gauge) * (1 + (self._count / 64) ** 2))
+        dual *= self._step / self._deficit * proportion
+        self.has_stalled = max(primal, dual) < 1e-14
+        self._step *= 2.0 if primal > 2 * dual else 0.5 if dual > 2 * primal else 1.0
+
+    def _regauge(self) -> None:
+        """Magnify the variables that the direction gathers on: near a threshold they are few."""
+        weights = self.direction.diagonal() / self._even**2
+        weights = weights / weights.mean() + 0.01
+        # The changes must fade, or the units and the iterates can chase each other for ever.
+        self._zoom *= (weights**0.35 / self._zoom) ** (1 / (2 + self._count / 10))
+        self.gauge = self._even * self._zoom * np.sqrt((weights / self._zoom**2).mean())
+        trace = (self.direction.diagonal() / self.gauge**2).sum()
+        self.sparse /= trace
+        self._step *= trace
+
+    def refutation(self) -> Floats | None:
+        """Return a semidefinite direction of negative support, if an iterate is near enough one."""
+        for candidate in (self.direction, self.sparse):
+            spare = -self.box.support(candidate) - self.margin * abs(candidate.trace())
+            if spare > 0:
+                # Spend most of what is spare on the diagonal, to make it semidefinite.
+                rows = np.flatnonzero(candidate.any(axis=0))
+                lift, lifted = self.gauge[rows] ** 2, candidate.copy()
+                lifted[rows, rows] += 0.9 * spare / lift.sum() * lift
+                if is_definite(lifted[np.ix_(rows, rows)], 0.0):
+                    return lifted
+        return None
+
+
+def _evening_gauge(widths: Floats, counted: Mask) -> Floats:
+    """Return the scale for each variable at which the counted widths are most alike."""
+    counts = counted.sum(axis=1)
+    # A correlation has no use for more room than 2.
+    logs = np.log(np.minimum(widths, 2.0), out=np.zeros_like(widths), where=counted).sum(axis=1)
+    logs = np.where(counts > 0, logs / np.maximum(counts, 1), logs.sum() / counts.sum())
+    return np.exp(np.minimum(logs.max() - logs, np.log(1e4)))
+
+
+def _with_unit_trace(values: Floats, vectors: Floats) -> Floats:
+    """Return the nearest semidefinite matrix of trace 1, given the ascending eigenvalues."""
+    level = ((values[::-1].cumsum() - 1) / np.arange(1, len(values) + 1)).max()
+    first = min(np.searchsorted(values, level, side="right"), len(values) - 1)
+    root = vectors[:, first:] * np.sqrt(values[first:] - level).astype(vectors.dtype)
+    return (root @ root.T).astype(float, copy=False)

@@ -47,9 +47,13 @@ def project(S: Any) -> Moments:
     if moments.semidefinite:
         return moments
     factor = semidefinite_root(moments.standardised().matrix)
+    return replace(moments, given=None, factor=with_variances(factor, moments.variances))
+
+
+def with_variances(factor: Floats, variances: Floats) -> Floats:
+    """Rescale the columns of F so that FᵀF has this diagonal. A column of zeros stays so."""
     lengths = np.linalg.norm(factor, axis=0)
-    factor *= np.sqrt(moments.variances) / (lengths + (lengths == 0))
-    return replace(moments, given=None, factor=factor)
+    return factor * (np.sqrt(variances) / (lengths + (lengths == 0)))
 
 
 def semidefinite_root(matrix: Floats, *, keep_trace: bool = False) -> Floats:
