@@ -8,6 +8,7 @@ so noisy that small Gaussian samples get false discoveries, so its ratios are po
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import squareform
 
 from penprec.typing import Floats
 
@@ -30,29 +31,34 @@ def inflation(residuals: Floats, shares: Floats, n: float) -> Inflation:
     """Return the factors from n observations' residuals. Each row stands for its share of them."""
     scaled = residuals / np.sqrt(shares @ residuals**2)
     squares, weighted = scaled**2, scaled * shares[:, None]
-    r, fourth = weighted.T @ scaled, (weighted * scaled).T @ squares
-    precision = (fourth - r**2) / (1 + r**2)
+    r, joint = _pair_sums(weighted.T @ scaled) / 2, _pair_sums((weighted * scaled).T @ squares) / 2
+    fourth = shares @ squares**2
+    precision = (joint - r**2) / (1 + r**2)
     # A correlation's error is the mean of u_i u_j − r (u_i² + u_j²) / 2.
-    own = r**2 / 4 * fourth.diagonal()[:, None] - r * ((weighted * squares).T @ scaled)
-    variance, room = fourth * (1 + r**2 / 2) + own + own.T, 1 - r**2
+    variance = joint * (1 + r**2 / 2) - r * _pair_sums((weighted * squares).T @ scaled)
+    variance += r**2 / 4 * _pair_sums(fourth[:, None])
+    room = 1 - r**2
     partial = np.divide(variance, room**2, out=precision.copy(), where=room > _COLLINEAR)
-    return Inflation(_factors(precision, n), _factors(partial, n))
+    diagonal = _factors((fourth - 1) / 2, _DIAGONAL_NOISE / n)
+    both = [squareform(_factors(ratios, _PAIR_NOISE / n)) for ratios in (precision, partial)]
+    for factors in both:
+        np.fill_diagonal(factors, diagonal)
+    return Inflation(*both)
 
 
-def _factors(ratios: Floats, n: float) -> Floats:
-    pooled = np.diag(_pooled(ratios.diagonal(), _DIAGONAL_NOISE / n))
-    if len(ratios) > 1:
-        pairs = np.triu_indices(len(ratios), 1)
-        pooled[pairs] = pooled[pairs[::-1]] = _pooled(ratios[pairs], _PAIR_NOISE / n)
-    return np.sqrt(np.maximum(pooled, 1.0))
+def _pair_sums(matrix: Floats) -> Floats:
+    """Return m_ij + m_ji for each pair i < j."""
+    return squareform(matrix + matrix.T, checks=False)
 
 
-def _pooled(ratios: Floats, noise: float) -> Floats:
+def _factors(ratios: Floats, noise: float) -> Floats:
     """Shrink ratios to their mean, and that to 1, by the share of each spread that is noise."""
+    if not len(ratios):
+        return ratios
     mean = ratios.mean()
     level = 1 + (mean - 1) * _signal_share((mean - 1) ** 2, noise / len(ratios))
     shrunk = level + (ratios - mean) * _signal_share(ratios.var(), noise)
-    return np.maximum(shrunk, ratios - _MOST_POOLED * np.sqrt(noise))
+    return np.sqrt(np.maximum(shrunk, ratios - _MOST_POOLED * np.sqrt(noise)).clip(1))
 
 
 def _signal_share(square: float, noise: float) -> float:
