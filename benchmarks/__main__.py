@@ -21,7 +21,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--cases", nargs="+", metavar="PATTERN", help="such as 'khan-*' or '*-100-*'")
     add("--peers", nargs="*", metavar="PATTERN", help="such as glassoFast; empty for no peers")
     add("--seed", type=int, default=0, help="of the simulated data")
-    add("--data", type=Path, metavar="DIR", help="holds stocks.npz, riboflavin.npz and alon.npz")
+    add("--data", type=Path, metavar="DIR", help="holds the data sets in README.md")
     add("--output", type=Path, metavar="DIR", default=Path(__file__).parent / "results")
     add("--time-limit", type=float, metavar="SECONDS", help="for one call of a peer")
     add("--list", action="store_true", help="name the cases and contenders, and run nothing")
@@ -54,20 +54,26 @@ def run(name: str, suite: Suite, options: argparse.Namespace) -> bool:
         for environment in dict.fromkeys(each.environment for each in suite.contenders):
             environment.set_up()
     sources = Sources(options.seed, options.data)
-    if suite.run is not None:
-        return suite.run(suite, sources, options.output)
+    options.output.mkdir(parents=True, exist_ok=True)
+    if suite.run is None:
+        answered = time_suite(name, suite, sources, options)
+    else:
+        answered = suite.run(suite, sources, options.output)
+    print(f"See {options.output / name}.md\n", flush=True)
+    return answered
+
+
+def time_suite(name: str, suite: Suite, sources: Sources, options: argparse.Namespace) -> bool:
     with TemporaryDirectory() as scratch, closing(Runner(suite, sources, Path(scratch))) as runner:
         rows = list(runner.rows())
         summary = summarise(suite, rows)
         if suite.times_first_call and not options.no_compile_time:
             summary.append(runner.first_call(ours(suite)[0]))
     setting = [*report.describe_machine(), ", ".join(runner.versions()), f"Seed {options.seed}"]
-    options.output.mkdir(parents=True, exist_ok=True)
     report.write_markdown(options.output / f"{name}.md", suite, rows, summary, setting)
     report.write_csv(options.output / f"{name}.csv", suite, rows)
     report.write_figure(options.output / f"{name}.png", suite, rows)
     print(report.time_table(suite, rows), "", *summary, sep="\n")
-    print(f"See {options.output / name}.md\n", flush=True)
     statuses = {row.outcomes[each.name].status for row in rows for each in ours(suite)}
     return not statuses & {"failed", "stopped"}
 

@@ -34,14 +34,11 @@ def run(
     shared = replace(suite, cases=[case for case in suite.cases if case.kind in peer_kinds])
     for peer in peers:
         records += _run_peer(peer, shared, sources, setting)
-    output.mkdir(parents=True, exist_ok=True)
     _write_csv(output / "statistical.csv", records)
-    sections = ["# Benchmark: statistical", suite.description]
+    sections = []
     for kind in dict.fromkeys(case.kind for case in suite.cases):
         sections += [f"## {kind}", _table([each for each in records if each[0].kind == kind])]
-    sections += ["## Setting", report._bullets(setting)]
-    (output / "statistical.md").write_text("\n\n".join(sections) + "\n", encoding="utf-8")
-    print(f"See {output / 'statistical.md'}\n", flush=True)
+    report.write_page(output / "statistical.md", suite, sections, setting)
     return answered
 
 
@@ -96,7 +93,7 @@ def _table(records: Sequence[Record]) -> str:
         done = [outcome.measures for outcome in outcomes if outcome.status == "ok"]
         means = [f"{np.mean([each[key] for each in done]):.2f}" if done else "" for key in measures]
         body.append([name, f"{len(done)} of {len(outcomes)}", *means])
-    return report._table(["Method", "Answered", *measures], body)
+    return report.table(["Method", "Answered", *measures], body)
 
 
 def _write_csv(path: Path, records: Sequence[Record]) -> None:

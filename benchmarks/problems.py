@@ -40,15 +40,18 @@ def stored(name: str) -> Data:
     return read
 
 
-def case(name: str, kind: str, data: Data, p: int, alpha: float, **parameters: Any) -> Case:
-    """Make a case whose inputs are X, its correlation matrix S, n, alpha and `parameters`."""
+def case(name: str, kind: str, data: Data, p: int, alpha: float = 0.0, **parameters: Any) -> Case:
+    """Make a case whose inputs are X, its correlation matrix S, n, alpha and `parameters`.
+
+    Leave alpha out where the contenders choose it.
+    """
 
     def inputs(sources: Sources) -> Inputs:
         X = data(sources, p)
         X = (X - X.mean(axis=0)) / X.std(axis=0)
         return {"X": X, "S": X.T @ X / len(X), "n": len(X), "alpha": alpha, **parameters}
 
-    return Case(f"{name}-{p}-{alpha:g}", kind, p, inputs)
+    return Case(f"{name}-{p}-{alpha:g}" if alpha else f"{name}-{p}", kind, p, inputs)
 
 
 def _most_variable(X: np.ndarray, p: int) -> np.ndarray:

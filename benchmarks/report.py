@@ -53,22 +53,26 @@ def time_table(suite: Suite, rows: Sequence[Row]) -> str:
         + [_time(row.outcomes[name]) for name in names]
         for row in rows
     ]
-    return _table(header, body)
+    return table(header, body)
 
 
 def write_markdown(
     path: Path, suite: Suite, rows: Sequence[Row], summary: list[str], setting: list[str]
 ) -> None:
-    sections = [f"# Benchmark: {path.stem}", suite.description, _bullets(summary)]
-    sections += [f"![Seconds on each case]({path.stem}.png)", "## Seconds"]
+    sections = [bullets(summary), f"![Seconds on each case]({path.stem}.png)", "## Seconds"]
     sections += ["A case is named by its data and its parameters.", time_table(suite, rows)]
     for measure in _measures(rows):
         title, style = MEASURES.get(measure, (measure.capitalize(), ".4g"))
         sections += [f"## {title}", _measure_table(suite, rows, measure, style)]
     if notes := _notes(rows):
-        sections += ["## Skipped and failed", _bullets(notes)]
-    sections += ["## Setting", _bullets(setting)]
-    path.write_text("\n\n".join(sections) + "\n", encoding="utf-8")
+        sections += ["## Skipped and failed", bullets(notes)]
+    write_page(path, suite, sections, setting)
+
+
+def write_page(path: Path, suite: Suite, sections: list[str], setting: list[str]) -> None:
+    """Put a report's sections between the suite's description and its setting."""
+    page = [f"# Benchmark: {path.stem}", suite.description, *sections, "## Setting"]
+    path.write_text("\n\n".join([*page, bullets(setting)]) + "\n", encoding="utf-8")
 
 
 def write_csv(path: Path, suite: Suite, rows: Sequence[Row]) -> None:
@@ -129,7 +133,7 @@ def _measure_table(suite: Suite, rows: Sequence[Row], measure: str, style: str) 
         if any(value is not None for value in values):
             columns[contender.name] = ["" if v is None else format(v, style) for v in values]
     cases = [row.case.name for row in rows]
-    return _table(["Case", *columns], zip(cases, *columns.values(), strict=True))
+    return table(["Case", *columns], zip(cases, *columns.values(), strict=True))
 
 
 def _notes(rows: Sequence[Row]) -> list[str]:
@@ -141,10 +145,10 @@ def _notes(rows: Sequence[Row]) -> list[str]:
     return [f"{', '.join(names)} {reason}" for reason, names in contenders.items()]
 
 
-def _table(header: list[str], body: Iterable[Sequence[object]]) -> str:
+def table(header: list[str], body: Iterable[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *body]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
-def _bullets(lines: list[str]) -> str:
+def bullets(lines: list[str]) -> str:
     return "\n".join(f"- {line}" for line in lines)

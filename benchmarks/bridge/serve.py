@@ -85,6 +85,8 @@ def main(adapter, function, package):
             reply("ok", *getattr(server, command)(*arguments))
         except OutOfTime:
             reply("stopped")
+        except NotImplementedError as error:
+            reply("skipped", error)
         except Exception as error:
             reply("failed", f"{type(error).__name__}: {error}")
 

@@ -1,15 +1,13 @@
 """`GraphicalLassoCV` with every default."""
 
-from dataclasses import replace
-
 import numpy as np
 from sklearn.covariance import empirical_covariance, log_likelihood
 from sklearn.model_selection import KFold
 
 from benchmarks.checks import assess_l1
 from benchmarks.environments import CURRENT
-from benchmarks.model import Case, Contender, Inputs, NoResult, Suite
-from benchmarks.problems import Data, case, khan, simulated, stored
+from benchmarks.model import Contender, Inputs, NoResult, Suite
+from benchmarks.problems import case, khan, simulated, stored
 from penprec import solve
 from penprec.penalties import L1
 
@@ -19,19 +17,15 @@ CONTENDERS = [
 ]
 
 
-def cv_case(name: str, data: Data, p: int) -> Case:
-    return replace(case(name, name, data, p, 0.0), name=f"{name}-{p}")
-
-
 CASES = [
-    cv_case("chain", simulated("chain", 200), 50),
-    cv_case("factor", simulated("factor", 100, n_factors=5), 50),
-    cv_case("khan", khan, 50),
-    cv_case("hub", simulated("hub", 120), 100),
-    cv_case("stocks", stored("stocks"), 100),
-    cv_case("khan", khan, 100),
-    cv_case("random", simulated("random", 400), 200),
-    cv_case("grid", simulated("grid", 100), 200),
+    case("chain", "chain", simulated("chain", 200), 50),
+    case("factor", "factor", simulated("factor", 100, n_factors=5), 50),
+    case("khan", "khan", khan, 50),
+    case("hub", "hub", simulated("hub", 120), 100),
+    case("stocks", "stocks", stored("stocks"), 100),
+    case("khan", "khan", khan, 100),
+    case("random", "random", simulated("random", 400), 200),
+    case("grid", "grid", simulated("grid", 100), 200),
 ]
 
 
@@ -53,7 +47,7 @@ SUITE = Suite(
     "solved afresh to a checked residual. Higher is better.",
     CASES,
     CONTENDERS,
-    warm_up=cv_case("chain", simulated("chain", 100), 12),
+    warm_up=case("chain", "chain", simulated("chain", 100), 12),
     assess=assess,
     time_limit=60.0,
 )

@@ -24,6 +24,7 @@ GRAPHS = "chain", "grid", "hub", "random", "scale_free"
 N_RESAMPLES, N_JOBS, LEVEL = 1000, 2, 0.95
 MEASURES = "Zeros covered", "Edges covered", "False discoveries", "Edges found"
 TIMED = "Bootstrap"
+VARIANTS = {"": {}, "; Gaussian": {"variance": "gaussian"}, "; refit=False": {"refit": False}}
 
 
 def estimators(n: int, p: int) -> dict:
@@ -47,7 +48,7 @@ def draw(graph: str, n: int, p: int, tails: int | None, number: int, sources: So
     return {"X": X, "S": np.cov(X.T, bias=True), "graph": graph, **truth}
 
 
-def setting(n: int, p: int, count: int, tails: int | None = None) -> list[Case]:
+def replicates(n: int, p: int, count: int, tails: int | None = None) -> list[Case]:
     kind = f"p = {p}, n = {n}" + (f", t with {tails} degrees of freedom" if tails else "")
     suffix = f"-t{tails}" if tails else ""
     return [
@@ -80,11 +81,11 @@ def measure(case: Case, sources: Sources) -> Iterator[dict]:
         if name == "L1(0.01)" and len(inputs["X"]) <= case.p:
             continue  # A graph with as many neighbours as samples has no standard errors.
         estimator.fit(inputs["X"])
-        for refit in True, False:
+        for suffix, options in VARIANTS.items():
             record = {"case": case.name, "setting": case.kind, "graph": inputs["graph"]}
-            record["method"] = name + ("" if refit else ", refit=False")
+            record["method"] = name + suffix
             try:
-                scores = judge(inputs, debias(estimator, refit=refit))
+                scores = judge(inputs, debias(estimator, **options))
                 yield record | dict(zip(MEASURES, np.round(scores, 5), strict=True))
             except ValueError as error:
                 yield record | {"note": str(error)}
@@ -95,11 +96,11 @@ def coverage_table(records: list[dict]) -> str:
     for record in records:
         methods[record["method"]].append(record)
     body = []
-    for name, every in sorted(methods.items(), key=lambda item: "refit" in item[0]):
+    for name, every in sorted(methods.items(), key=lambda item: item[0].partition(";")[2]):
         done = [each for each in every if "note" not in each]
         cells = [summarise(done, key) if done else "" for key in MEASURES]
         body.append([name, f"{len(done)} of {len(every)}", *cells])
-    return report._table(["Estimator", "Answered", *MEASURES], body)
+    return report.table(["Estimator", "Answered", *MEASURES], body)
 
 
 def summarise(records: list[dict], key: str) -> str:
@@ -126,7 +127,7 @@ def time_bootstrap(case: Case, sources: Sources) -> tuple[str, bool]:
 
 def run(suite: Suite, sources: Sources, output: Path) -> bool:
     """Write the report. Return whether every main case and every resample had an answer."""
-    sections, records, answered = ["# Benchmark: inference", suite.description], [], True
+    sections, records, answered = [], [], True
     for kind in dict.fromkeys(case.kind for case in suite.cases):
         print(kind, file=sys.stderr)
         cases = [case for case in suite.cases if case.kind == kind]
@@ -139,33 +140,29 @@ def run(suite: Suite, sources: Sources, output: Path) -> bool:
             is_whole = kind != MAIN[0].kind or not any("note" in each for each in new)
         sections += [f"## {kind}", text]
         answered &= is_whole
-    sections += [
-        "## Setting",
-        report._bullets([*report.describe_machine(), f"Seed {sources.seed}"]),
-    ]
-    output.mkdir(parents=True, exist_ok=True)
-    (output / "inference.md").write_text("\n\n".join(sections) + "\n", encoding="utf-8")
+    setting = [*report.describe_machine(), f"Seed {sources.seed}"]
+    report.write_page(output / "inference.md", suite, sections, setting)
     with (output / "inference.csv").open("w", newline="", encoding="utf-8") as file:
         columns = ["case", "method", *MEASURES, "note"]
         writer = csv.DictWriter(file, columns, extrasaction="ignore", lineterminator="\n")
         writer.writeheader()
         writer.writerows(records)
-    print(f"See {output / 'inference.md'}\n", flush=True)
     return answered
 
 
-MAIN = setting(500, 60, 10)
+MAIN = replicates(500, 60, 10)
 SUITE = Suite(
     "95% intervals of `debias` on chain, grid, hub, random and scale-free graphs, in equal "
     "numbers. Each figure is a percentage: the mean over the graphs, then its range among them. "
     "False discoveries and edges found are at a false-discovery rate of 5%. EBIC has 30 alphas and "
-    "CV has 10. `refit=False` is the classical 2Θ − ΘSΘ.",
+    "CV has 10. "
+    '“Gaussian” is `variance="gaussian"`, and `refit=False` the classical 2Θ − ΘSΘ.',
     [
         Case("bfi-25", TIMED, 25, bfi),
         *MAIN,
-        *setting(100, 60, 4),
-        *setting(50, 100, 2),
-        *setting(500, 60, 2, tails=5),
+        *replicates(100, 60, 4),
+        *replicates(50, 100, 2),
+        *replicates(500, 60, 6, tails=5),
     ],
     [],
     warm_up=MAIN[0],

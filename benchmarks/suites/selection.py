@@ -1,13 +1,11 @@
 """The graphical lasso with alpha chosen by the extended BIC."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from benchmarks.checks import degree
 from benchmarks.environments import CURRENT, R
 from benchmarks.model import Case, Contender, Inputs, Sources, Suite
-from benchmarks.problems import Data, case, sachs, simulated, stored
+from benchmarks.problems import case, sachs, simulated, stored
 from penprec import PenalisedPrecisionIC, moments
 
 CONTENDERS = [
@@ -16,21 +14,17 @@ CONTENDERS = [
 ]
 
 
-def ebic_case(name: str, data: Data, p: int) -> Case:
-    return replace(case(name, name, data, p, 0.0), name=f"{name}-{p}")
-
-
 def bfi(sources: Sources) -> Inputs:
     X = stored("bfi")(sources, 25)
     return {"S": moments.polychoric(X).matrix, "n": len(X)}
 
 
 CASES = [
-    ebic_case("sachs", sachs, 11),
+    case("sachs", "sachs", sachs, 11),
     Case("bfi-25", "bfi", 25, bfi),
-    ebic_case("chain", simulated("chain", 200), 25),
-    ebic_case("random", simulated("random", 500), 50),
-    ebic_case("hub", simulated("hub", 1000), 100),
+    case("chain", "chain", simulated("chain", 200), 25),
+    case("random", "random", simulated("random", 500), 50),
+    case("hub", "hub", simulated("hub", 1000), 100),
 ]
 
 
@@ -49,6 +43,6 @@ SUITE = Suite(
     "last of the grid, penprec extends the grid and qgraph does not.",
     CASES,
     CONTENDERS,
-    warm_up=ebic_case("chain", simulated("chain", 200), 10),
+    warm_up=case("chain", "chain", simulated("chain", 200), 10),
     assess=assess,
 )

@@ -29,6 +29,9 @@ def good(p):
 def raises(p):
     return lambda: 1 / (p != 100) * np.ones((p, p))
 
+def lacks(p):
+    raise NotImplementedError("no such feature")
+
 def crashes(p):
     return lambda: os._exit(3) if p == 100 else np.ones((p, p))
 
@@ -57,7 +60,7 @@ def toy_run(tmp_path_factory):
     contenders = [Contender("ours", CURRENT, "numpy", adapter, "good", "ours")]
     contenders += [
         Contender(name, CURRENT, "numpy", adapter, name)
-        for name in ("good", "raises", "crashes", "slow", "deaf")
+        for name in ("good", "raises", "lacks", "crashes", "slow", "deaf")
     ]
     contenders += [
         Contender("no package", CURRENT, "a-missing-package", adapter),
@@ -77,6 +80,7 @@ def toy_run(tmp_path_factory):
     [
         ("good", "ok ok ok skipped"),
         ("raises", "failed ok ok skipped"),
+        ("lacks", "skipped skipped skipped skipped"),
         ("crashes", "failed ok ok skipped"),
         ("slow", "stopped skipped ok skipped"),
         ("deaf", "stopped skipped ok skipped"),
@@ -100,7 +104,7 @@ def test_the_reports_hold_every_outcome(toy_run, tmp_path):
         assert expected in text
     report.write_csv(tmp_path / "toy.csv", *toy_run)
     records = list(csv.DictReader((tmp_path / "toy.csv").read_text().splitlines()))
-    assert len(records) == 4 * 8
+    assert len(records) == 4 * 9
     assert float(records[0]["total"]) == 100**2
     report.write_figure(tmp_path / "toy.png", *toy_run)
     assert (tmp_path / "toy.png").read_bytes().startswith(b"\x89PNG")
