@@ -6,7 +6,7 @@ from penprec.existence import ExistenceReport
 from penprec.fit.views import PrecisionViews
 from penprec.penalties.base import DiagonalPenalty, Penalty
 from penprec.solvers.charges import Charges
-from penprec.solvers.problem import Result
+from penprec.solvers.assembly import Result
 from penprec.typing import Names
 
 

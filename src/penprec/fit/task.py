@@ -15,7 +15,8 @@ from penprec.linalg import Entries
 from penprec.moments import Moments
 from penprec.penalties import L1, AdaptiveL1
 from penprec.penalties.base import Penalty
-from penprec.solvers.problem import Problem, Result
+from penprec.solvers.assembly import Result
+from penprec.solvers.problem import Problem
 from penprec.solvers.strategy import is_lasso, solve_block, sweep_lasso
 from penprec.solvers.warm import WarmLasso
 from penprec.typing import Floats, Penalise

@@ -8,79 +8,88 @@ from penprec.kernels.lanes import (
     gather,
     load,
     lowest_bit,
-    maximum,
+    magnitude,
     positive_bits,
+    spread,
     store,
     where_positive,
 )
+from penprec.kernels.span import span
+from penprec.kernels.tiles import prefetch
 from penprec.typing import Floats, Indices
 
 
 @kernel
 def order_by_component(
-    S: Floats, bounds: Floats, scale: Floats, pack_to: int
+    S: Floats, widths: Floats, scale: Floats
 ) -> tuple[Indices, Indices]:
     """Order the variables breadth first along the pairs whose box excludes zero.
 
-    The search reads S in place, as building the graph would cost more than many solves, and its
-    order speeds up the sweeps. Returns the order and the end of each block. Small components
-    share a block of up to `pack_to` variables.
+    The box's half-width is the pair's entry of `widths` times both its scales. The search
+    reads S in place, as building the graph would cost more than many solves, and its order
+    speeds up the sweeps. Returns the order and the end of each component.
     """
-    p = len(scale)
+    p, per_pair, last = len(scale), widths.shape[1] > 1, len(widths) - 1
     order, ends = np.empty(p, np.int64), np.empty(p, np.int64)
     waiting = np.empty(p)  # The scale, or once reached NaN, which fails every comparison.
-    for i in range(p):
+    for i in span(0, p, 1):
         waiting[i] = scale[i]
-    reached = blocks = seed = block_start = 0
+    reached = components = seed = 0
     while reached < p:
         while np.isnan(waiting[seed]):
             seed += 1
-        start = head = reached
-        order[reached], waiting[seed] = seed, np.nan
+        head, order[reached], waiting[seed] = reached, seed, np.nan
         reached += 1
         while head < reached < p:
             j = order[head]
             head += 1
-            row = j if bounds.shape[1] > 1 else 0
-            entries, above, below = S[j], bounds[0, row], bounds[-1, row]
-            for left in range(seed, p, LANES):
+            entries, own = S[j], scale[j]
+            above, below = widths[0, j * per_pair], widths[last, j * per_pair]
+            for left in span(seed, p, LANES):
                 hits = (1 << min(p - left, LANES)) - 1
                 if left + LANES <= p:
-                    entry, unit = load(entries, left), load(waiting, left) * scale[j]
-                    bound = where_positive(entry, load(below, left), load(above, left))
-                    hits = positive_bits(maximum(entry, entry * -1) - bound * unit)
+                    entry = load(entries, left)
+                    bound = where_positive(entry, spread(below[0]), above[0])
+                    if per_pair:
+                        bound = where_positive(entry, load(below, left), load(above, left))
+                    hits = positive_bits(magnitude(entry) - bound * (load(waiting, left) * own))
                 while hits:
-                    i = left + lowest_bit(hits)
+                    i = np.uintp(left + lowest_bit(hits))
                     hits &= hits - 1
-                    bound_i = below[i] if entries[i] > 0 else above[i]
-                    if abs(entries[i]) > bound_i * waiting[i] * scale[j]:
+                    pair = i * np.uintp(per_pair)
+                    width = below[pair] if entries[i] > 0 else above[pair]
+                    if abs(entries[i]) > width * (waiting[i] * own):
                         order[reached], waiting[i] = i, np.nan
                         reached += 1
-        if start > block_start and reached - block_start > pack_to:
-            ends[blocks] = block_start = start
-            blocks += 1
-    ends[blocks] = p
-    return order, ends[: blocks + 1]
+        ends[components] = reached
+        components += 1
+    return order, ends[:components]
 
 
 @kernel
 def gather_block(source: Floats, indices: Indices, scale: Floats, target: Floats) -> None:
     """Fill the top left of `target` with a principal submatrix, scaled on both sides."""
-    size = len(indices)
-    for a in range(size):
-        start, out = indices[a] * source.shape[1], a * target.shape[1]
-        for left in range(0, size - LANES + 1, LANES):
+    size, p = len(indices), source.shape[1]
+    for a in span(0, size, 1):
+        start, out = indices[a] * p, a * target.shape[1]
+        # Where most of the next row is wanted, fetching it in order beats doing so on demand.
+        ahead = indices[min(a + 1, size - 1)] * p if 2 * size > p else start
+        for left in span(0, size - LANES + 1, LANES):
+            prefetch(source, ahead + left)
+            prefetch(source, ahead + left + LANES // 2)
             factors = load(scale, left) * scale[a]
             store(target, out + left, gather(source, start, indices, left) * factors)
-        for b in range(size & -LANES, size):
-            target[a, b] = source[indices[a], indices[b]] * (scale[b] * scale[a])
+        row = source[indices[a]]
+        for b in span(size & -LANES, size, 1):
+            target[a, b] = row[np.uintp(indices[b])] * (scale[b] * scale[a])
 
 
 @kernel
 def scatter_symmetric(pairs: Indices, values: Floats, target: Floats) -> None:
     """Write each value at its pair of indices and at their mirror image."""
-    for e in range(len(values)):
-        target[pairs[0, e], pairs[1, e]] = target[pairs[1, e], pairs[0, e]] = values[e]
+    for e in span(0, len(values), 1):
+        i, j = np.uintp(pairs[0, e]), np.uintp(pairs[1, e])
+        target[i, j] = target[j, i] = values[e]
 
 
 @kernel
@@ -91,17 +100,21 @@ def place_entries(
     indices: Indices,
     scale: Floats,
     variables: Indices,
-    is_whole: bool,
-) -> tuple[Indices, Floats, Floats]:
+    whole_pairs: Indices,
+    whole_values: Floats,
+    covariances: Floats,
+    count: int,
+) -> int:
     """Undo `gather_block` for a sparse matrix, and read `source` on its pattern.
 
-    If the block is the whole matrix, its diagonal is put back in order.
+    The diagonal goes to its variables' places, and the edges after the first `count` entries.
+    Returns the new count.
     """
-    placed = np.empty((2, len(values)), np.int32)
-    scaled, read = np.empty(len(values)), np.empty(len(values))
-    for e in range(len(values)):
-        a, b = pairs[0, e], pairs[1, e]
-        at = variables[a] if is_whole and a == b else e
-        placed[0, at], placed[1, at] = variables[a], variables[b]
-        scaled[at], read[at] = values[e] * scale[a] * scale[b], source[indices[a], indices[b]]
-    return placed, scaled, read
+    for e in span(0, len(values), 1):
+        a, b = np.uintp(pairs[0, e]), np.uintp(pairs[1, e])
+        at = np.uintp(variables[a] if a == b else count)
+        count += a != b
+        whole_pairs[0, at], whole_pairs[1, at] = variables[a], variables[b]
+        whole_values[at] = values[e] * scale[a] * scale[b]
+        covariances[at] = source[np.uintp(indices[a]), np.uintp(indices[b])]
+    return count

@@ -1,6 +1,5 @@
 """The one set of compiler options that every kernel uses."""
 
-import re
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -25,17 +25,15 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk."""
     compiled = njit(**_OPTIONS)(function)
     with suppress(OSError, RuntimeError):  # With no source or no cache folder, compile each time.
-        function.__qualname__ += "_" + _digest_of_imports(function.__code__.co_filename)
+        function.__qualname__ += "_" + _digest_of_folder(Path(function.__code__.co_filename).parent)
         compiled.enable_caching()
     return cast(Function, compiled)
 
 
 @cache
-def _digest_of_imports(filename: str) -> str:
-    """Fingerprint the kernel modules that a file imports, since numba watches only the file."""
-    path = Path(filename)
-    imported = re.findall(rb"from penprec\.kernels\.(\w+)", path.read_bytes())
-    sources = (path.with_name(f"{name.decode()}.py").read_bytes() for name in imported)
+def _digest_of_folder(folder: Path) -> str:
+    """Fingerprint all the kernels, since numba watches only the file of the one that it caches."""
+    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
     return f"{zlib.crc32(b''.join(sources)):08x}"
 
 
@@ -43,3 +41,8 @@ def helper(function: Function) -> Function:
     """Compile a function that only kernels call. It cannot allocate, and counts no references."""
     options = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False, "forceinline": True}
     return cast(Function, njit(**options)(function))
+
+
+def shared(function: Function) -> Function:
+    """Let kernels call a function, which stays plain Python for everyone else."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))

@@ -28,19 +28,23 @@ class Lanes(types.Type):
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
-        element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+        scalar = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(scalar, LANES))
 
 
-def _shuffle(builder: Any, first: Any, second: Any, positions: list[int]) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, positions: list[int]) -> Any:
     mask = ir.Constant(ir.VectorType(_INT, len(positions)), positions)
     return builder.shuffle_vector(first, second, mask)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
+def element(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+
+
+def address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
     vector = context.get_value_type(Lanes(array_type.dtype))
-    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+    start = element(context, builder, array_type, array, offset)
+    return builder.bitcast(start, vector.as_pointer())
 
 
 def _as_lanes(context: Any, builder: Any, value: Any, source: Any, target: Lanes) -> Any:
@@ -50,7 +54,7 @@ def _as_lanes(context: Any, builder: Any, value: Any, source: Any, target: Lanes
         return value if source == target else convert(value, vector)
     scalar = context.cast(builder, value, source, target.dtype)
     first = builder.insert_element(ir.Constant(vector, None), scalar, _INT(0))
-    return _shuffle(builder, first, first, [0] * LANES)
+    return shuffle(builder, first, first, [0] * LANES)
 
 
 def _larger(builder: Any, first: Any, second: Any) -> Any:
@@ -87,8 +91,8 @@ def _reduction(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             vector, width = values[0], LANES
             while width := width // 2:
-                low = _shuffle(builder, vector, vector, list(range(width)))
-                high = _shuffle(builder, vector, vector, list(range(width, 2 * width)))
+                low = shuffle(builder, vector, vector, list(range(width)))
+                high = shuffle(builder, vector, vector, list(range(width, 2 * width)))
                 vector = emit(builder, low, high)
             return builder.extract_element(vector, _INT(0))
 
@@ -119,9 +123,29 @@ def zero(_: Any, like: Any) -> Any:
 
 
 @intrinsic
+def spread(_: Any, number: Any) -> Any:
+    """Return a number in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _as_lanes(context, builder, values[0], number, signature.return_type)
+
+    return Lanes(number)(number), generate
+
+
+@intrinsic
+def magnitude(_: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(values[0].type, [values[0].type])
+        name = f"llvm.fabs.v{LANES}f{lanes.dtype.bitwidth}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+    return lanes(lanes), generate
+
+
+@intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values), align=4)
+        return builder.load(address(context, builder, array, *values), align=4)
 
     return Lanes(array.dtype)(array, types.intp), generate
 
@@ -130,7 +154,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = _as_lanes(context, builder, values[2], lanes, Lanes(array.dtype))
-        builder.store(vector, _address(context, builder, array, *values[:2]), align=4)
+        builder.store(vector, address(context, builder, array, *values[:2]), align=4)
 
     return types.void(array, types.intp, lanes), generate
 
@@ -140,10 +164,8 @@ def gather(_: Any, array: Any, offset: Any, indices: Any, first: Any) -> Any:
     """Load the elements at `offset` plus each of the 16 indices from `first` on."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def start(kind: Any, value: Any, at: Any) -> Any:
-            return builder.gep(context.make_array(kind)(context, builder, value).data, [at])
-
-        row, positions = start(array, *values[:2]), start(indices, *values[2:])
+        row = element(context, builder, array, *values[:2])
+        positions = element(context, builder, indices, *values[2:])
         lanes = ir.Constant(context.get_value_type(signature.return_type), None)
         for lane in map(_INT, range(LANES)):
             position = builder.load(builder.gep(positions, [lane]))
@@ -180,33 +202,3 @@ def lowest_bit(_: Any, bits: Any) -> Any:
         return builder.cttz(values[0], cgutils.true_bit)
 
     return types.int64(types.int64), generate
-
-
-@intrinsic
-def transpose_tile(_: Any, source: Any, corner: Any, target: Any, target_corner: Any) -> Any:
-    """Copy the 16 × 16 tile at an offset of one matrix, transposed, to an offset of another."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def row_address(kind: Any, matrix: Any, start: Any, row: int) -> Any:
-            stride = builder.extract_value(
-                context.make_array(kind)(context, builder, matrix).shape, 1
-            )
-            offset = builder.add(start, builder.mul(stride, stride.type(row)))
-            return _address(context, builder, kind, matrix, offset)
-
-        half = LANES // 2
-        rows = [
-            builder.load(row_address(source, values[0], values[1], row), align=4)
-            for row in range(LANES)
-        ]
-        weaves = [[start + i // 2 + LANES * (i % 2) for i in range(LANES)] for start in (0, half)]
-        for _ in range(4):  # Four perfect shuffles swap the row and column bits.
-            rows = [
-                _shuffle(builder, rows[i], rows[i + half], weave)
-                for i in range(half)
-                for weave in weaves
-            ]
-        for row, vector in enumerate(rows):
-            builder.store(vector, row_address(target, values[2], values[3], row), align=4)
-
-    return types.void(source, types.intp, target, types.intp), generate

@@ -9,24 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from penprec.kernels.column import BETA, IMAGE, combine_rows, solve_working_set
+from penprec.kernels.column import BETA, SCRATCH_ROWS, solve_working_set
 from penprec.kernels.compile import helper, kernel
-from penprec.kernels.lanes import (
-    LANES,
-    largest,
-    load,
-    maximum,
-    store,
-    transpose_tile,
-    zero,
-)
+from penprec.kernels.lanes import LANES, largest, load, magnitude, maximum, store, zero
+from penprec.kernels.rows import aligned_zeros, combine_rows
+from penprec.kernels.span import span
+from penprec.kernels.tiles import prefetch, transpose_tile
 from penprec.kernels.working_set import admit, find_violators, keep_largest
 from penprec.typing import Floats, Indices
 
 # Rows of `vectors`, one entry a variable. MARGIN is the Schur complement over 1 + ‖β‖²: the
 # Rayleigh quotient of W along (−β, 1), whose inverse bounds what the column adds to ‖Θ‖.
 # DAMPED follows θ_jj at half the pace, so that a quadratic penalty's feedback on it is stable.
-SCALE, VARIANCE, DAMPED, SCHUR, MARGIN, FLOOR = range(6)
+SCALE, VARIANCE, DAMPED, SCHUR, MARGIN, FLOOR, VECTOR_ROWS = range(7)
 # Entries of `progress`. CHANGE and FLOORED describe the last whole sweep.
 SWEEPS, CHANGE, FLOORED, OVERSHOOT, WORK, PERSIST, STALLS, FORECAST = range(8)
 _COLUMN, _LAST_TOTAL, _TOTAL, _WORST, _WORST_STEP, _FLOORED, PROGRESS_SIZE = range(8, 15)
@@ -34,6 +29,15 @@ _COLUMN, _LAST_TOTAL, _TOTAL, _WORST, _WORST_STEP, _FLOORED, PROGRESS_SIZE = ran
 REACHED, OUT_OF_SWEEPS, AT_NOISE, SINGULAR, STRAINED, PAUSED, CROWDED = range(7)
 
 WORK_PER_CALL = 2e9  # Multiplications before returning to Python, which may then see Ctrl-C.
+FIRST_FLOOR = 0.005
+
+
+@kernel
+def start_vectors(vectors: Floats) -> None:
+    """Fill `vectors` for a first sweep, on the correlation scale."""
+    for row in span(0, VECTOR_ROWS, 1):
+        for at in span(0, vectors.shape[1], LANES):
+            store(vectors[row], at, zero(vectors) + (1 if row < SCHUR else FIRST_FLOOR))
 
 
 @helper
@@ -44,21 +48,21 @@ def _write_column(
     stride = W.shape[1]
     column[j] = W[j, j]
     change = zero(W)
-    for at in range(0, limit, LANES):
+    for at in span(0, limit, LANES):
         old = load(W, j * stride + at)
         step = load(column, at) - old
-        change = maximum(change, step * step)
+        change = maximum(change, magnitude(step))
         # The round trip flushes subnormal numbers, which some processors are slow on.
         store(W, j * stride + at, (old + step * relaxation + 1e-10) - 1e-10)
     panel = j & -LANES
-    for i in range(panel, min(panel + LANES, limit)):
+    for i in span(panel, min(panel + LANES, limit), 1):
         W[i, j] = W[j, i]
     # Writing columns is slow, so the others wait until a whole tile can be mirrored.
     if j == panel + LANES - 1 or j == p - 1:
-        for left in range(0, limit, LANES):
+        for left in span(0, limit, LANES):
             if left != panel:
                 transpose_tile(W, panel * stride + left, W, left * stride + panel)
-    return np.sqrt(largest(change))
+    return largest(change)
 
 
 @helper
@@ -77,8 +81,8 @@ def _column_sums(
 ) -> tuple[float, float, float]:
     """Return βᵀw for the new column, 1 + ‖β‖², and w_jj − βᵀw for the old column."""
     quadratic, length, overlap = 0.0, 1.0, np.float64(W[j, j])
-    for a in range(size):
-        i, coefficient = np.uintp(members[a]), np.float64(beta[a])
+    for a in span(0, size, 1):
+        i, coefficient = members[a], np.float64(beta[a])
         quadratic += coefficient * column[i]
         length += coefficient * coefficient
         overlap -= coefficient * W[j, i]
@@ -96,17 +100,17 @@ def _store_coefficients(
     growing: bool,
 ) -> None:
     """Keep the non-zeros of β. While W grows, earlier columns get theirs as a first guess."""
-    capacity, count = coefficients.shape[1], 0
-    for a in range(size):
-        neighbours[j, count], coefficients[j, count] = members[a], beta[a]
-        count += beta[a] != 0
-    neighbours[j, capacity] = count
-    for a in range(count if growing else 0):
-        i = neighbours[j, a]
+    capacity = coefficients.shape[1]
+    for at in span(0, size, LANES):
+        store(neighbours[j], at, load(members, at))
+        store(coefficients[j], at, load(beta, at))
+    neighbours[j, capacity] = size
+    for a in span(0, size if growing else 0, 1):
+        i = members[a]
         end = neighbours[i, capacity]
         if end < capacity:
             neighbours[i, end], neighbours[i, capacity] = j, end + 1
-            coefficients[i, end] = coefficients[j, a]
+            coefficients[i, end] = beta[a]
 
 
 @helper
@@ -132,7 +136,7 @@ def _close_sweep(progress: Floats, vectors: Floats, p: int, adapt: bool) -> None
         progress[STALLS] += rate > 0.97
     # Floors that bind are lowered only once the sweeps have nearly caught up with them.
     if not floored or change < 0.2 or progress[SWEEPS] % 10 == 9:
-        for j in range(p):
+        for j in span(0, p, 1):
             vectors[FLOOR, j] = min(vectors[FLOOR, j], 0.3 * vectors[MARGIN, j])
     progress[SWEEPS] += 1
     progress[CHANGE], progress[FLOORED], progress[_LAST_TOTAL] = change, floored, progress[_TOTAL]
@@ -172,70 +176,72 @@ def ascend(
     stride = W.shape[1]
     noise = float(np.finfo(W.dtype).eps)
     scale, floor = vectors[SCALE], vectors[FLOOR]
-    gram = np.zeros((capacity, capacity + LANES), W.dtype)
-    scratch = np.zeros((8, capacity + LANES), W.dtype)
-    column, excesses = np.zeros((1, stride), W.dtype)[0], np.zeros((1, 2 * stride), W.dtype)[0]
-    indices = np.zeros((5, stride + LANES), np.int64)
-    members, violators, barred = indices[0], indices[1], indices[2]
-    gram_starts, starts = indices[3], indices[4]
-    beta, factors = scratch[BETA], scratch[IMAGE]
-    for a in range(capacity):
-        gram_starts[a] = a * gram.shape[1]
+    gram = aligned_zeros(capacity // LANES, capacity, LANES, W.dtype)
+    scratch = aligned_zeros(1, SCRATCH_ROWS + 1, capacity + LANES, W.dtype)[0]
+    wide = aligned_zeros(1, 2, 2 * stride, W.dtype)[0]
+    indices = np.zeros((4, stride + LANES), np.uint32)
+    members, support, violators, barred = indices[0], indices[1], indices[2], indices[3]
+    beta, factors, column, excesses = scratch[BETA], scratch[SCRATCH_ROWS], wide[0], wide[1]
 
     pause_at = progress[WORK] + WORK_PER_CALL
     while progress[SWEEPS] < last_sweep:
         growing = progress[SWEEPS] == 0
-        accuracy = 0.01 * (1 if growing else min(1.0, progress[CHANGE]))
+        accuracy = 0.03 if growing else 0.015 * min(1.0, progress[CHANGE])
         accuracy *= 0.3 ** min(max(progress[STALLS], 0.0), 12.0)
         # An error that one column can bear must not overwhelm the column with the least margin.
         ceiling = 1.0
-        for j in range(0 if growing else p):
+        for j in span(0, 0 if growing else p, 1):
             ceiling = min(ceiling, 10 * vectors[MARGIN, j])
-        for j in range(int(progress[_COLUMN]), p):
+        for j in span(int(progress[_COLUMN]), p, 1):
             progress[_COLUMN] = j
             if progress[WORK] > pause_at:
                 return PAUSED
             limit, wanted_variance = j if growing else p, vectors[VARIANCE, j]
-            for at in range(stride // LANES):
+            for at in span(0, stride // LANES, 1):
                 barred[at] = 0
             barred[j // LANES] = 1 << (j % LANES)
-            known, count, ridge = 0, 0, bend * vectors[DAMPED, j]
+            known, count, ridge = np.int64(0), np.int64(0), bend * vectors[DAMPED, j]
             size: Any = np.int64(neighbours[j, capacity])
-            for a in range(size):
-                members[a], beta[a] = neighbours[j, a], coefficients[j, a]
+            for at in span(0, size, LANES):
+                store(members, at, load(neighbours[j], at))
+                store(beta, at, load(coefficients[j], at))
             while True:
                 admit(W, S, bounds, scale, j, members, known, size, gram, scratch, barred, ridge)
+                for at in span(0, 0 if known else limit, LANES):  # They arrive during the solve.
+                    prefetch(S, j * stride + at)
+                    prefetch(W, j * stride + at)
+                # A small set is solved well at little cost, which can save a sweep.
+                own_accuracy = accuracy * min(1.0, (size + 1) / 64)
                 tolerance, passes = solve_working_set(
-                    gram, gram_starts, scratch, size, wanted_variance, floor[j],
-                    accuracy, ceiling, noise,
-                )  # fmt: skip
-                count = 0
-                for a in range(size):
-                    starts[count], factors[count] = members[a] * stride, beta[a]
+                    gram, scratch, size, wanted_variance, floor[j], own_accuracy, ceiling, noise
+                )
+                count = np.int64(0)
+                for a in span(0, size, 1):
+                    support[np.uintp(count)], factors[np.uintp(count)] = members[a], beta[a]
                     count += beta[a] != 0
-                combine_rows(W, starts, factors, count, limit, column)
+                combine_rows(W, support, factors, np.int64(0), count, np.int64(0), limit, column)
                 progress[WORK] += passes * size * size + (count + 4) * limit
                 found = find_violators(
                     column, S, bounds, scale, j, limit, tolerance, barred, violators, excesses
                 )
                 if not found:
                     break
-                admitted = min(found, max(12, count))
+                admitted = min(found, max(24, count))
                 if size + admitted > capacity:
                     return CROWDED
                 if admitted < found:
                     keep_largest(excesses, violators, found, admitted)
-                for a in range(admitted):
+                for a in span(0, admitted, 1):
                     members[size + a], beta[size + a] = violators[a], 0
                 known, size = size, size + admitted
 
-            quadratic, length, overlap = _column_sums(W, j, column, members, beta, size)
+            quadratic, length, overlap = _column_sums(W, j, column, support, factors, count)
             variance = max(wanted_variance, quadratic + floor[j] * length)
             if not (variance - quadratic) / length > least_margin:
                 return SINGULAR
             if growing and variance > 1.1 * wanted_variance and not progress[PERSIST]:
                 return STRAINED
-            _store_coefficients(neighbours, coefficients, j, members, beta, size, growing)
+            _store_coefficients(neighbours, coefficients, j, support, factors, count, growing)
             schur = variance - quadratic
             vectors[SCHUR, j], vectors[MARGIN, j] = schur, schur / length
             if bend:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from penprec.kernels.compile import kernel
-from penprec.kernels.lanes import LANES, load, maximum, total, transpose_tile, zero
+from penprec.kernels.lanes import LANES, load, maximum, total, zero
+from penprec.kernels.tiles import transpose_tile
 from penprec.typing import Floats
 
 BAND = 4 * LANES

@@ -4,17 +4,10 @@ import numpy as np
 
 from penprec.kernels.column import BETA, HIGH, LOW
 from penprec.kernels.compile import helper
-from penprec.kernels.lanes import (
-    LANES,
-    gather,
-    load,
-    lowest_bit,
-    maximum,
-    positive_bits,
-    store,
-    transpose_tile,
-    zero,
-)
+from penprec.kernels.lanes import LANES, load, lowest_bit, positive_bits, store, zero
+from penprec.kernels.rows import box_excess
+from penprec.kernels.span import span
+from penprec.kernels.tiles import QUAD, gather_square
 from penprec.typing import Floats, Indices
 
 
@@ -53,22 +46,17 @@ def find_violators(
 ) -> int:
     """List the entries of the new column j, other than the barred, that lie outside the box."""
     stride = S.shape[1]
-    above = j * stride if bounds.shape[1] > 1 else 0
-    below = above + (bounds.shape[0] - 1) * bounds.shape[1] * stride
     count = 0
-    for at in range(0, limit, LANES):
-        offset = load(column, at) - load(S, j * stride + at)
-        unit = load(scale, at) * scale[j]
-        excess = maximum(
-            offset - load(bounds, above + at) * unit, offset * -1 - load(bounds, below + at) * unit
-        )
-        bits = positive_bits(excess - tolerance) & ~barred[at // LANES]
+    for at in span(0, limit, LANES):
+        excess = box_excess(load(column, at), S, bounds, scale, j, at)
+        bits = positive_bits(excess - tolerance) & ~barred[at >> 4]
         if bits:
             store(excesses, stride + at, excess)
             while bits:
                 i = at + lowest_bit(bits)
                 bits &= bits - 1
-                violators[count], excesses[count] = i, excesses[stride + i]
+                violators[np.uintp(count)] = i
+                excesses[np.uintp(count)] = excesses[np.uintp(stride + i)]
                 count += i < limit
     return count
 
@@ -92,30 +80,30 @@ def admit(
 
     A quadratic penalty adds `ridge` times each member's weight and scale to the diagonal.
     """
-    panel = j & -LANES
-    row = j if bounds.shape[1] > 1 else 0
+    row, last = np.uintp(j if bounds.shape[1] > 1 else 0), np.uintp(bounds.shape[0] - 1)
+    own = np.uintp(j)
     # Members past the end get an unbounded box, so that whole vectors can be processed.
     store(scratch[BETA], size, zero(W))
     store(scratch[LOW], size, zero(W) - np.inf)
     store(scratch[HIGH], size, zero(W) + np.inf)
-    for a in range(known, size):
-        i = np.uintp(members[a])
-        barred[i >> 4] |= 1 << (members[a] & 15)
-        for late in range(panel, j):  # These columns have been written only as rows so far.
-            W[i, np.uintp(late)] = W[np.uintp(late), i]
-        unit = scale[i] * scale[j]
-        scratch[HIGH, a] = S[j, i] + bounds[0, row, i] * unit
-        scratch[LOW, a] = S[j, i] - bounds[bounds.shape[0] - 1, row, i] * unit
-        if scratch[HIGH, a] - scratch[LOW, a] > 1e3:  # A face this far away cannot be reached.
-            face = scratch[LOW, a] if scratch[BETA, a] > 0 else scratch[HIGH, a]
-            scratch[BETA, a] *= abs(face) < 100
-    stride = gram.shape[1]
-    for top in range(known & -LANES, size, LANES):
-        for a in range(top, min(top + LANES, size)):
-            for left in range(0 if a >= known else top, top + 1, LANES):
-                store(gram, a * stride + left, gather(W, members[a] * W.shape[1], members, left))
-            if ridge:
-                i = members[a]
-                gram[a, a] += ridge * bounds[0, row, i] * (np.float64(scale[i]) * scale[j]) ** 2
-        for left in range(0, top, LANES):
-            transpose_tile(gram, top * stride + left, gram, left * stride + top)
+    for a in span(known, size, 1):
+        i = members[a]
+        barred[np.uintp(i >> 4)] |= 1 << (i & 15)
+        unit = scale[i] * scale[own]
+        low, high = S[own, i] - bounds[last, row, i] * unit, S[own, i] + bounds[0, row, i] * unit
+        scratch[LOW, a], scratch[HIGH, a] = low, high
+        if high - low > 1e3:  # A face this far away cannot be reached.
+            scratch[BETA, a] *= abs(low if scratch[BETA, a] > 0 else high) < 100
+    for late in span(j & -LANES, j, QUAD):  # These columns have been written only as rows so far.
+        for a in span(known, size, 1):
+            for step in range(QUAD):
+                W[members[a], np.uintp(late + step)] = W[np.uintp(late + step), members[a]]
+    strip = gram.shape[1]
+    for top in span(known & -QUAD, size, QUAD):
+        for left in span(0, top + 1, QUAD):
+            corner = (left & -LANES) * strip + top * LANES + (left & 15)
+            mirror = (top & -LANES) * strip + left * LANES + (top & 15)
+            gather_square(W, members, top, left, gram, corner, mirror)
+    for a in span(known & -QUAD, size if ridge else 0, 1):
+        i = members[a]
+        gram[a >> 4, a, a & 15] += ridge * bounds[0, row, i] * (np.float64(scale[i]) * scale[j]) ** 2

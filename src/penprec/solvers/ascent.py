@@ -4,29 +4,18 @@ import numpy as np
 
 from penprec.kernels import sweep
 from penprec.kernels.blocks import gather_block
-from penprec.kernels.certificate import certify, collect_entries
+from penprec.kernels.certificate import certify, collect_entries, next_goal
 from penprec.kernels.lanes import LANES
+from penprec.kernels.rows import aligned_zeros, row_stride
 from penprec.linalg import Entries, cholesky
 from penprec.solvers.block import Block
-from penprec.solvers.outcome import Outcome, Target, gap_bound
+from penprec.solvers.outcome import Outcome, Target
 from penprec.solvers.polish import polished
 from penprec.typing import Floats
 
 FIRST_CAPACITY = 96
 CHEAP_INVERSE = 1500  # Up to this size, one inverse costs less than going on in float64.
-FIRST_FLOOR = 0.005
 LEAST_MARGIN = {np.dtype(np.float32): 2e-4, np.dtype(np.float64): 1e-14}
-# The rows of `vectors` in order: scale, variance, damped θ_jj, Schur complement, margin, floor.
-_FIRST_VECTORS: dict[type, Floats] = {
-    dtype: np.array([[1]] * 3 + [[FIRST_FLOOR]] * 3, dtype) for dtype in (np.float32, np.float64)
-}
-
-
-def _aligned_pair(stride: int, dtype: type) -> Floats:
-    """Return two zero matrices whose rows start on cache lines."""
-    buffer: Floats = np.zeros(2 * stride * stride + LANES, dtype)
-    start = -buffer.ctypes.data % 64 // buffer.itemsize if stride > 2 * LANES else 0
-    return buffer[start : start + 2 * stride * stride].reshape(2, stride, stride)
 
 
 class Ascent:
@@ -39,24 +28,23 @@ class Ascent:
         """Pose the penalty whose slope at x is `slope` · (1 + `bend` · x)."""
         self.block, self.bend = block, bend
         self.size = size = block.size
-        # A stride of a multiple of 256 would map whole columns to a few cache sets.
-        padded = -(-size // LANES) * LANES
-        self.stride = padded + LANES * (padded % 256 == 0)
-        capacity = min(padded, FIRST_CAPACITY)
+        self.stride = row_stride(size)
+        capacity = min(self.stride, FIRST_CAPACITY)
         in_range = float(block.units @ block.units) < (1e8 if bend else 1e20)
         in_range = in_range and (slope == 0 or 1e-20 < slope < 1e20)
         dtype = np.float32 if in_range else np.float64
-        self.neighbours = np.zeros((size, capacity + 1), np.int32)
+        self.neighbours = np.zeros((size, capacity + 1), np.uint32)
         self.coefficients: Floats = np.zeros((size, capacity), dtype)
         self.progress = np.zeros(sweep.PROGRESS_SIZE)
-        self.vectors: Floats = _FIRST_VECTORS[dtype].repeat(self.stride, axis=1)
+        self.vectors: Floats = np.empty((sweep.VECTOR_ROWS, self.stride), dtype)
+        sweep.start_vectors(self.vectors)
         if not block.partial:
             self.vectors[sweep.SCALE, :size] = block.units
         self._load(dtype)
         self.set_box(slope)
 
     def _load(self, dtype: type) -> None:
-        matrices = _aligned_pair(self.stride, dtype)
+        matrices = aligned_zeros(2, self.stride, self.stride, dtype)
         self.W, self.S = matrices[0], matrices[1]
         gather_block(self.block.source, self.block.indices, self.block.normaliser, self.S)
 
@@ -86,7 +74,7 @@ class Ascent:
         self.vectors[sweep.SCHUR, : self.size] = 1 / entries.diagonal
         self.vectors[sweep.MARGIN, : self.size] = margins
         self.vectors[sweep.DAMPED, : self.size] = entries.diagonal
-        self.vectors[sweep.FLOOR, : self.size] = np.minimum(FIRST_FLOOR, 0.3 * margins)
+        self.vectors[sweep.FLOOR, : self.size] = np.minimum(sweep.FIRST_FLOOR, 0.3 * margins)
         matrix = entries.with_values(entries.values * (entries.counts - 1)).to_sparse()
         matrix.eliminate_zeros()
         degrees = np.diff(matrix.indptr)
@@ -116,7 +104,7 @@ class Ascent:
         np.fill_diagonal(W, 1)
         self.neighbours[:, -1] = 0
         self.vectors[sweep.MARGIN] = shrinkage
-        self.vectors[sweep.FLOOR] = min(FIRST_FLOOR, 0.1 * shrinkage)
+        self.vectors[sweep.FLOOR] = min(sweep.FIRST_FLOOR, 0.1 * shrinkage)
         self.progress[:] = 0
         self.progress[sweep.SWEEPS] = self.progress[sweep.CHANGE] = 1
 
@@ -141,7 +129,7 @@ class Ascent:
     def _grow_capacity(self) -> None:
         old = self.coefficients.shape[1]
         capacity = min(-(-3 * old // (2 * LANES)) * LANES, self.stride)
-        neighbours = np.zeros((self.size, capacity + 1), np.int32)
+        neighbours = np.zeros((self.size, capacity + 1), np.uint32)
         coefficients = np.zeros((self.size, capacity), self.W.dtype)
         neighbours[:, :old], neighbours[:, -1] = self.neighbours[:, :-1], self.neighbours[:, -1]
         coefficients[:, :old] = self.coefficients
@@ -189,8 +177,7 @@ class Ascent:
         The bound on the residual is cautious. If only it fails, `invert` computes the real one.
         """
         problem = self.S, self.bounds, self.vectors, entries.pairs, entries.values, self.size
-        residual, distance, _ = certify(self.W, *problem, self.bend)
-        gap = gap_bound(distance)
+        residual, gap, _ = certify(self.W, *problem, self.bend)
         if invert and gap <= target.gap and residual > target.residual:
             padding = (0, self.stride - self.size)
             inverse = np.pad(entries.inverse().astype(self.W.dtype, copy=False), padding)
@@ -206,4 +193,4 @@ class Ascent:
             outcome, can_improve = self.judge(self.entries(), target, status)
             if not can_improve or self.n_sweeps >= first + max_sweeps:
                 return outcome.after(self.n_sweeps - first)
-            goal = self.progress[sweep.FORECAST] * 0.9 / min(target.shortfall(outcome), 1e3)
+            goal = next_goal(self.progress[sweep.FORECAST], outcome.residual, outcome.gap, target)

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from penprec.kernels.certificate import gap_bound
 from penprec.kernels.sandwich import add_sparse_product, row_products
 from penprec.linalg import Entries, product
 from penprec.solvers.block import Block
 from penprec.solvers.charges import slope_at_zero
-from penprec.solvers.outcome import Outcome, Target, gap_bound
+from penprec.solvers.outcome import Outcome, Target
 from penprec.typing import Floats, Mask
 
 ENTERING_SIZE = 1e-100  # Gives a new edge its sign.

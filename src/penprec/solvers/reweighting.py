@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from penprec.kernels import sweep
+from penprec.kernels.certificate import next_goal
 from penprec.kernels.tangent import follow_slopes
 from penprec.linalg import Entries
 from penprec.solvers.ascent import Ascent
@@ -90,7 +91,7 @@ class Reweighting:
                     break
                 if not can_improve:
                     return outcome.after(sweeps)
-                goal = error * 0.8 / min(target.shortfall(outcome), 10)
+                goal = max(next_goal(error, outcome.residual, outcome.gap, target), 0.08 * error)
             if sweeps >= review_at:
                 review_at = sweeps + REVIEW_EVERY
                 value = self.block.objective(entries)

@@ -5,11 +5,9 @@ from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
 
-from penprec.kernels.blocks import order_by_component
 from penprec.linalg import Entries, component_labels, group_labels, packed_groups
 from penprec.moments import Moments
 from penprec.parallel import run_in_threads
-from penprec.penalties.base import weighted
 from penprec.typing import Floats, Indices
 
 PACK_TO = 128  # Small components share a block of about this size, and so the cost of the calls.
@@ -22,15 +20,13 @@ def splits_from_data(moments: Moments) -> bool:
     return moments.factor is not None and moments.n_features > LARGEST_MATRIX
 
 
-def split_matrix(
-    moments: Moments, multipliers: Floats, weight: float, deviations: Floats
-) -> list[Indices]:
-    """Group the variables, where a pair's threshold is its weight times both `deviations`."""
-    p = len(deviations)
-    bounds = np.empty((*multipliers.shape[:2], p))
-    bounds[:] = weighted(multipliers, weight)
-    order, ends = order_by_component(moments.matrix, bounds, deviations, PACK_TO)
-    return [order] if len(ends) == 1 else [order[a:b] for a, b in pairwise([0, *ends.tolist()])]
+def pack_components(order: Indices, ends: Indices) -> list[Indices]:
+    """Cut an order at the ends of its components, leaving small neighbours together."""
+    cuts = [0]
+    for start, end in pairwise(ends.tolist()):
+        if end - cuts[-1] > PACK_TO:
+            cuts.append(start)
+    return [order[start:end] for start, end in pairwise([*cuts, len(order)])]
 
 
 def _tile_links(rows: Floats, columns: Floats, top: int, left: int, thresholds: Floats) -> Indices:
@@ -44,9 +40,7 @@ def _tile_links(rows: Floats, columns: Floats, top: int, left: int, thresholds: 
     return links[:, links[0] != links[1]]
 
 
-def split_data(
-    moments: Moments, multipliers: Floats, weight: float, deviations: Floats, limit: int
-) -> list[Indices]:
+def split_data(moments: Moments, widths: Floats, deviations: Floats, limit: int) -> list[Indices]:
     """Group the variables tile by tile of S, which is never held whole.
 
     Tiles are correlations in float32. Thresholds are lowered by its worst rounding error, which
@@ -57,14 +51,14 @@ def split_data(
     n, p = moments.factor.shape
     columns = np.ascontiguousarray((moments.factor / moments.scale).T, dtype=np.float32)
     units = (deviations / moments.scale).astype(np.float32)
-    least = weighted(multipliers.min(axis=0), weight)
+    least = widths.min(axis=0)
     slack = np.float32((n + 8) * np.finfo(np.float32).eps)
 
     def thresholds(rows: slice, others: slice) -> Floats:
-        widths = least[rows, others] if len(least) > 1 else least
+        own = least[rows, others] if len(least) > 1 else least
         if np.ptp(units) == 0:
-            return (widths * units[0] ** 2).astype(np.float32) - slack
-        return widths.astype(np.float32) * np.outer(units[rows], units[others]) - slack
+            return (own * units[0] ** 2).astype(np.float32) - slack
+        return own.astype(np.float32) * np.outer(units[rows], units[others]) - slack
 
     spans = [slice(start, start + TILE) for start in range(0, p, TILE)]
 

@@ -1,0 +1,83 @@
+"""Solve independent blocks, and join their results in the data's units."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from penprec.kernels.blocks import place_entries
+from penprec.linalg import Entries
+from penprec.parallel import run_in_threads
+from penprec.solvers.block import Block
+from penprec.solvers.outcome import Outcome, Target
+from penprec.solvers.splitting import PACK_TO
+from penprec.typing import Floats, Indices
+
+BlockSolver = Callable[[Block, float, Target, int, Entries | None], Outcome]
+
+# Threads pay once the blocks besides the largest hold this many matrix entries.
+ENTRIES_WORTH_THREADS = 1_000_000
+BLOCKS_WORTH_WORKERS = 100
+ROUNDING = 2e-15
+
+
+class Result(NamedTuple):
+    """The precision in the data's units, and the covariances on its pattern."""
+
+    outcome: Outcome
+    covariances: Floats
+
+
+def solve_and_join(groups: list[Indices], tasks: Iterator[tuple], rest: Result | None) -> Result:
+    """Run each group's task. `rest` is the result for the variables in no group, if any."""
+    if len(groups) == 1 and (rest is None or len(groups[0]) == rest.outcome.entries.size):
+        return _solve_part(*next(tasks), positions=groups[0])
+    entries = sorted(len(group) ** 2 for group in groups if len(group) > 2 * PACK_TO)
+    if sum(entries[:-1]) < ENTRIES_WORTH_THREADS and len(groups) < BLOCKS_WORTH_WORKERS:
+        parts = [_solve_part(*task) for task in tasks]
+    else:
+        parts = run_in_threads(_solve_part, tasks)
+    if rest is None:
+        return _join(parts, groups, sum(map(len, groups)))
+    size = rest.outcome.entries.size
+    return _join([rest, *parts], [np.arange(size), *groups], size)
+
+
+def _solve_part(
+    solver: BlockSolver,
+    block: Block,
+    strictness: float,
+    weight: float,
+    target: Target,
+    *arguments: Any,
+    positions: Indices | None = None,
+) -> Result:
+    (size, pairs, values), residual, gap, n_iter, converged = solver(
+        block, weight, target, *arguments
+    )
+    # Rounding the entries moves their inverse by about this much, so no less can be claimed.
+    rounding = ROUNDING * values[values.argmax()]
+    residual, converged = max(residual, rounding), converged and rounding <= target.residual
+    placed = np.empty(pairs.shape, np.int32), np.empty(len(values)), np.empty(len(values))
+    positions = np.arange(size) if positions is None else positions
+    place_entries(
+        pairs, values, block.source, block.indices, block.normaliser, positions, *placed, size
+    )
+    outcome = Outcome(Entries(size, *placed[:2]), residual / strictness, gap, n_iter, converged)
+    return Result(outcome, placed[2])
+
+
+def _join(parts: list[Result], groups: list[Indices], size: int) -> Result:
+    """Where groups share a variable, the later one gives its diagonal entry."""
+    diagonal, variances = np.empty(size), np.empty(size)
+    pairs, values, covariances = [Entries.from_diagonal(diagonal).pairs], [diagonal], [variances]
+    for (outcome, read), group in zip(parts, groups, strict=True):
+        entries = outcome.entries
+        diagonal[group], variances[group] = entries.diagonal, read[: entries.size]
+        pairs.append(group.astype(np.int32).take(entries.edges))
+        values.append(entries.edge_values)
+        covariances.append(read[entries.size :])
+    _, residuals, gaps, n_iters, converged = zip(*(part.outcome for part in parts), strict=True)
+    joined = Entries(size, np.hstack(pairs), np.concatenate(values))
+    outcome = Outcome(joined, max(residuals), sum(gaps), max(n_iters), all(converged))
+    return Result(outcome, np.concatenate(covariances))
