@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from penprec.kernels.symmetry import is_symmetric
+from penprec.kernels.symmetry import is_plain_covariance
 from penprec.typing import Floats, Mask, Names
 
 # On the correlation scale. Admits a matrix that was computed in single precision.
@@ -164,16 +164,16 @@ def check_covariance(table: Any, what: str = "S") -> tuple[Floats, Names]:
     flags = matrix.flags
     if not (flags.c_contiguous and flags.writeable and flags.aligned):
         matrix = np.array(matrix, order="C")  # Any other layout would compile the kernels again.
-    mismatched = not is_symmetric(matrix)
-    if mismatched:
-        check_finite(matrix, what, names)
+    if is_plain_covariance(matrix):
+        return matrix, names
+    check_finite(matrix, what, names)
     if matrix.diagonal().min() < 0:
         negative = describe_columns(np.flatnonzero(matrix.diagonal() < 0), names)
         raise ValueError(
             f"{what} has a negative variance on its diagonal in {negative}, so it is not a "
             "covariance matrix. Check how it was computed."
         )
-    return (_symmetrised(matrix, what, names) if mismatched else matrix), names
+    return _symmetrised(matrix, what, names), names
 
 
 def _check_row_order(table: Any, what: str, names: Names) -> None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from penprec.existence import ExistenceReport
 from penprec.fit.views import PrecisionViews
 from penprec.penalties.base import DiagonalPenalty, Penalty
-from penprec.solvers.charges import Charges
 from penprec.solvers.assembly import Result
+from penprec.solvers.charges import Charges
 from penprec.typing import Names
 
 

@@ -87,7 +87,8 @@ class Task:
         given = None if self.diagonal == "auto" else self.diagonal
         if self._sweeps_can_prove_existence(penalty, given):
             problem = self.problem(penalty, given)
-            result = self._sweep(problem, min(self.max_iter, HOPEFUL_SWEEPS), start, warm)
+            sweeps = min(self.max_iter, HOPEFUL_SWEEPS)
+            result = problem.solve(warm or sweep_lasso, self.tol, sweeps, None if warm else start)
             if result.outcome.converged:
                 dual = partial(_inverse, result.outcome.entries, problem.deviations)
                 report = exists_by_dual_point(self._penalised_moments, penalty, given, dual)
@@ -98,8 +99,8 @@ class Task:
         hopeless = report.verdict is Verdict.DOES_NOT_EXIST and problem.is_convex
         if self.existence == "require" or hopeless:
             report.require()
-        if warm is not None and is_lasso(penalty, problem.diagonal, problem.partial):
-            result = self._sweep(problem, self.max_iter, start, warm)
+        if warm is not None and problem.is_lasso:
+            result = problem.solve(warm, self.tol, self.max_iter)
             if result.outcome.converged:
                 return self._solution(problem, result, report)
         result = problem.solve(solve_block, self.tol, self.max_iter, start)
@@ -113,13 +114,6 @@ class Task:
         # Rounding alone can make a free singular block of S definite, which proves nothing.
         has_room = penalty.alpha > 0 and (penalty.weights is None or not moments.rounding)
         return has_room and moments.all_vary
-
-    def _sweep(
-        self, problem: Problem, max_iter: int, start: Entries | None, warm: WarmLasso | None
-    ) -> Result:
-        if warm is None:
-            return problem.solve(sweep_lasso, self.tol, max_iter, start)
-        return problem.solve(warm, self.tol, max_iter, regroup=warm.regroup)
 
     def _solution(self, problem: Problem, result: Result, report: ExistenceReport) -> Solution:
         names, n_samples = self.moments.names, self.moments.n_samples

@@ -20,9 +20,7 @@ from penprec.typing import Floats, Indices
 
 
 @kernel
-def order_by_component(
-    S: Floats, widths: Floats, scale: Floats
-) -> tuple[Indices, Indices]:
+def order_by_component(S: Floats, widths: Floats, scale: Floats) -> tuple[Indices, Indices]:
     """Order the variables breadth first along the pairs whose box excludes zero.
 
     The box's half-width is the pair's entry of `widths` times both its scales. The search

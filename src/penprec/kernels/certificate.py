@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from penprec.kernels.compile import helper, kernel, shared
+from penprec.kernels.compile import helper, integer, kernel, shared
 from penprec.kernels.lanes import LANES, largest, load, maximum, store, total, where_positive, zero
 from penprec.kernels.rows import GROUP, box_excess, combine_rows
 from penprec.kernels.span import span
@@ -128,7 +128,7 @@ def certify(
     for left in span(0, p, width):
         right = min(left + width, p)
         for row in span(0, p, 1):
-            first, end = np.int64(starts[row]), np.int64(starts[row + 1])
+            first, end = integer(starts[row]), integer(starts[row + 1])
             combine_rows(W, others, entries, first, end, left, right, product)
             product[row] -= 1.0
             for at in span(left, right, LANES):

@@ -141,6 +141,10 @@ def solve_working_set(
 ) -> tuple[float, int]:
     """Solve the lasso on the working set; return the tolerance met and the passes taken."""
     beta, fitted = scratch[BETA], scratch[_FITTED]
+    if size <= 1:  # Most columns of a sparse graph, and each at its first visit.
+        face = min(max(scratch[LOW, 0], 0.0), scratch[HIGH, 0])
+        beta[0] = face / gram[0, 0, 0] if size else 0.0
+        return max(accuracy * min(max(variance - beta[0] * face, floor), ceiling), noise), 1
     for at in span(0, size, LANES):
         store(fitted, at, _strip_product(gram, at, beta, size))
     passes, tolerance = 1, 0.0

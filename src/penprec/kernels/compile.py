@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
@@ -19,6 +20,8 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
+# numba would compile a callee again for each literal that it is passed, unless so wrapped.
+integer: Callable[[Any], int] = cast(Any, np.int64)
 
 
 def kernel(function: Function) -> Function:

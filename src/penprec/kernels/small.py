@@ -5,22 +5,19 @@ import numpy as np
 from penprec.kernels import sweep
 from penprec.kernels.blocks import gather_block, order_by_component, place_entries
 from penprec.kernels.certificate import certify, collect_entries, next_goal
-from penprec.kernels.compile import helper, kernel
+from penprec.kernels.compile import helper, integer, kernel
 from penprec.kernels.lanes import LANES, load, store
 from penprec.kernels.rows import aligned_zeros, row_stride
 from penprec.kernels.span import span
 from penprec.typing import Floats, Indices
 
-SMALL = 128
 MAX_SWEEPS = 40
 # Below a margin of this over the tolerance, float32 cannot prove convergence.
 NOISE = 1e-6
 
 
 @helper
-def _gather_box(
-    widths: Floats, variables: Indices, units: Floats, bounds: Floats
-) -> None:
+def _gather_box(widths: Floats, variables: Indices, units: Floats, bounds: Floats) -> None:
     """Scale each pair's weight in float64, so that no units are out of range."""
     per_pair = np.uintp(widths.shape[1] > 1)
     for layer in span(0, len(bounds), 1):
@@ -42,6 +39,7 @@ def solve_components(
     tol: float,
     gap: float,
     max_sweeps: int,
+    largest: int,
 ) -> tuple[Indices, Floats, Floats, float, float, int, Indices, Indices]:
     """Split a lasso, and solve each component that is small and that float32 can certify.
 
@@ -54,7 +52,7 @@ def solve_components(
     room, start = p, 0
     for component in span(0, len(ends), 1):
         size, start = ends[component] - start, ends[component]
-        room += size * (size - 1) // 2 if size <= SMALL else 0
+        room += size * (size - 1) // 2 if size <= largest else 0
     found, numbers = np.empty((2, room), np.int32), np.empty(2 * room)
     values, covariances = numbers[:room], numbers[room:]
     for i in span(0, p, 1):
@@ -62,12 +60,12 @@ def solve_components(
         values[i], covariances[i] = normaliser[i] * normaliser[i], S[i, i]
 
     count, left, n_left, start = p, 0, 0, 0
-    worst_residual, total_gap, most_sweeps = 0.0, 0.0, 0
+    worst_residual, total_gap, most_sweeps = 0.0, 0.0, 1
     for component in span(0, len(ends), 1):
         variables, start = order[start : ends[component]], ends[component]
         size = len(variables)
         solved = size == 1
-        if 1 < size <= SMALL:
+        if 1 < size <= largest:
             stride = row_stride(size)
             scales = np.zeros(2 * stride)
             own, units = scales[:stride], scales[stride:]
@@ -87,7 +85,7 @@ def solve_components(
             while not solved and status == sweep.REACHED:
                 status = sweep.ascend(
                     W, block, bounds, vectors, neighbours, coefficients, progress, goal,
-                    min(max_sweeps, MAX_SWEEPS), np.bool_(True), NOISE / tol, 0.0,
+                    min(max_sweeps, MAX_SWEEPS), size > 0, NOISE / tol, 0.0,
                 )  # fmt: skip
                 if status != sweep.REACHED and status != sweep.AT_NOISE:
                     break
@@ -97,10 +95,19 @@ def solve_components(
                 solved = residual <= tol and its_gap <= own_gap
                 if solved:
                     count = place_entries(
-                        pairs, entries, S, variables, own, variables, found, values, covariances, count
+                        pairs,
+                        entries,
+                        S,
+                        variables,
+                        own,
+                        variables,
+                        found,
+                        values,
+                        covariances,
+                        count,
                     )
                     worst_residual, total_gap = max(worst_residual, residual), total_gap + its_gap
-                    most_sweeps = max(most_sweeps, np.int64(progress[sweep.SWEEPS]))
+                    most_sweeps = max(most_sweeps, integer(progress[sweep.SWEEPS]))
         if not solved:
             for a in span(0, size, 1):
                 order[left + a] = variables[a]

@@ -5,12 +5,10 @@ Gram matrix W: find β such that w = Wβ lies in the box, on its lower face wher
 upper face where β < 0. Then θ_jj = 1 / (w_jj − βᵀw), and the rest of the column is −β·θ_jj.
 """
 
-from typing import Any
-
 import numpy as np
 
 from penprec.kernels.column import BETA, SCRATCH_ROWS, solve_working_set
-from penprec.kernels.compile import helper, kernel
+from penprec.kernels.compile import helper, integer, kernel
 from penprec.kernels.lanes import LANES, largest, load, magnitude, maximum, store, zero
 from penprec.kernels.rows import aligned_zeros, combine_rows
 from penprec.kernels.span import span
@@ -200,8 +198,8 @@ def ascend(
             for at in span(0, stride // LANES, 1):
                 barred[at] = 0
             barred[j // LANES] = 1 << (j % LANES)
-            known, count, ridge = np.int64(0), np.int64(0), bend * vectors[DAMPED, j]
-            size: Any = np.int64(neighbours[j, capacity])
+            known, count, ridge = integer(0), integer(0), bend * vectors[DAMPED, j]
+            size = integer(neighbours[j, capacity])
             for at in span(0, size, LANES):
                 store(members, at, load(neighbours[j], at))
                 store(beta, at, load(coefficients[j], at))
@@ -215,11 +213,11 @@ def ascend(
                 tolerance, passes = solve_working_set(
                     gram, scratch, size, wanted_variance, floor[j], own_accuracy, ceiling, noise
                 )
-                count = np.int64(0)
+                count = integer(0)
                 for a in span(0, size, 1):
                     support[np.uintp(count)], factors[np.uintp(count)] = members[a], beta[a]
                     count += beta[a] != 0
-                combine_rows(W, support, factors, np.int64(0), count, np.int64(0), limit, column)
+                combine_rows(W, support, factors, integer(0), count, integer(0), limit, column)
                 progress[WORK] += passes * size * size + (count + 4) * limit
                 found = find_violators(
                     column, S, bounds, scale, j, limit, tolerance, barred, violators, excesses

@@ -31,7 +31,9 @@ def transpose_tile(_: Any, source: Any, corner: Any, target: Any, target_corner:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def row_addresses(kind: Any, matrix: Any, start: Any) -> list[Any]:
             stride = _row_length(context, builder, kind, matrix)
-            offsets = (builder.add(start, builder.mul(stride, stride.type(i))) for i in range(LANES))
+            offsets = (
+                builder.add(start, builder.mul(stride, stride.type(i))) for i in range(LANES)
+            )
             return [address(context, builder, kind, matrix, offset) for offset in offsets]
 
         rows = [builder.load(row, align=4) for row in row_addresses(source, *values[:2])]

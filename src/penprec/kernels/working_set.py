@@ -106,4 +106,6 @@ def admit(
             gather_square(W, members, top, left, gram, corner, mirror)
     for a in span(known & -QUAD, size if ridge else 0, 1):
         i = members[a]
-        gram[a >> 4, a, a & 15] += ridge * bounds[0, row, i] * (np.float64(scale[i]) * scale[j]) ** 2
+        gram[a >> 4, a, a & 15] += (
+            ridge * bounds[0, row, i] * (np.float64(scale[i]) * scale[j]) ** 2
+        )

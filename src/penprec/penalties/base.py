@@ -75,6 +75,8 @@ class _Parameters(ABC):
     ) -> None:
         """Check a numeric parameter, and store it in double precision."""
         value = getattr(self, name)
+        if type(value) is float and low < value < high:
+            return
         check_number(f"{type(self).__name__}'s {name}", value, low, high, closed=closed)
         object.__setattr__(self, name, float(value))
 

@@ -29,7 +29,9 @@ class L1(VanishingPenalty):
         return self.alpha * x
 
     def derivative(self, x: Floats) -> Floats:
-        return np.full(np.shape(x), self.alpha)
+        slopes = np.empty_like(x, float)
+        slopes.fill(self.alpha)  # Much quicker than np.full, which a small fit would notice.
+        return slopes
 
     @property
     def _tails(self) -> Tails:

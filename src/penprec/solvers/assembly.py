@@ -70,7 +70,9 @@ def _solve_part(
 def _join(parts: list[Result], groups: list[Indices], size: int) -> Result:
     """Where groups share a variable, the later one gives its diagonal entry."""
     diagonal, variances = np.empty(size), np.empty(size)
-    pairs, values, covariances = [Entries.from_diagonal(diagonal).pairs], [diagonal], [variances]
+    pairs = [Entries.from_diagonal(diagonal).pairs]
+    values: list[Floats] = [diagonal]
+    covariances: list[Floats] = [variances]
     for (outcome, read), group in zip(parts, groups, strict=True):
         entries = outcome.entries
         diagonal[group], variances[group] = entries.diagonal, read[: entries.size]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from penprec.kernels.tangent import measure_edges
 from penprec.linalg import Entries
 from penprec.penalties.base import DiagonalPenalty, Penalty, weighted
 from penprec.typing import Floats
@@ -14,11 +15,15 @@ NUDGE = 1e-6  # The relative step of finite differences.
 
 
 class EdgeTerms(NamedTuple):
-    """For each edge: its multiplier, the factor on its value, and the size the penalty sees."""
+    """For each edge: its multiplier, the factor on its value, and the size the penalty sees.
+
+    `probes` holds the sizes, and in a second row slightly smaller ones.
+    """
 
     multipliers: Floats
     units: Floats
     sizes: Floats
+    probes: Floats
 
 
 @dataclass
@@ -49,12 +54,13 @@ class Charges:
         return entries.diagonal**-0.5 if self.partial else self.units
 
     def edge_terms(self, entries: Entries) -> EdgeTerms:
-        scale, edges, values = self.scale(entries), entries.edges, entries.edge_values
-        units = scale.take(edges[0]) * scale.take(edges[1])
+        measures = measure_edges(entries.pairs, entries.values, self.scale(entries))
+        if self.multipliers.size == 1:
+            return EdgeTerms(self.multipliers[0, 0], measures[0], measures[1], measures[1:])
         layers, width, _ = self.multipliers.shape
-        sides = (values < 0).astype(int) if layers > 1 else 0
-        multipliers = self.multipliers[(sides, *edges) if width > 1 else (sides, 0, 0)]
-        return EdgeTerms(multipliers, units, np.abs(values) * units)
+        sides = (entries.edge_values < 0).astype(int) if layers > 1 else 0
+        multipliers = self.multipliers[(sides, *entries.edges) if width > 1 else (sides, 0, 0)]
+        return EdgeTerms(multipliers, measures[0], measures[1], measures[1:])
 
     def edge_slopes(self, terms: EdgeTerms, stretch: float = 1.0) -> Floats:
         """Return each edge's weight in the tangent lasso, before scaling."""

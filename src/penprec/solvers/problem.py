@@ -1,7 +1,6 @@
 """A whole problem: scale it, split it into blocks, solve them and join the results."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import repeat
 
@@ -20,8 +19,11 @@ from penprec.solvers.outcome import Outcome, Target
 from penprec.solvers.splitting import joined_by, pack_components, split_data, splits_from_data
 from penprec.solvers.strategy import is_lasso
 from penprec.solvers.threshold import entry_threshold
+from penprec.solvers.warm import WarmLasso
 from penprec.typing import Floats, Indices
 
+# Components up to this size are solved in one compiled call, which has no warm start.
+SMALL, SMALL_ON_A_PATH = 128, 32
 _ALIKE = np.ones((1, 1, 1))
 
 
@@ -122,24 +124,23 @@ class Problem:
         return groups if start is None or self.is_convex else joined_by(groups, start)
 
     def solve(
-        self,
-        solver: BlockSolver,
-        tol: float,
-        max_iter: int,
-        start: Entries | None = None,
-        regroup: Callable[[list[Indices]], list[Indices]] = list,
+        self, solver: BlockSolver, tol: float, max_iter: int, start: Entries | None = None
     ) -> Result:
         """Run a solver on each block. `start` is a precision matrix in the data's units."""
         weight, p = entry_threshold(self.penalty, self.typical_unit), len(self.normaliser)
         residual, solved = tol * self.strictness, None
-        if start is None and self._suits_one_call(weight, residual):
-            solved, groups = self._solve_small_components(weight, residual, tol, max_iter)
+        warm = solver if isinstance(solver, WarmLasso) else None
+        if warm is not None and warm.whole is not None:
+            groups = [warm.whole]
+        elif start is None and self._suits_one_call(weight, residual):
+            largest = SMALL if warm is None else SMALL_ON_A_PATH
+            solved, groups = self._solve_small_components(weight, residual, tol, max_iter, largest)
             if not groups:
                 return solved
         else:
             groups = self.split(weight, start)
         check_fits_in_memory(self, groups)
-        groups = regroup(groups)
+        groups = groups if warm is None else warm.regroup(groups, p)
         starts = repeat(None) if start is None else start.scaled(1 / self.normaliser).split(groups)
 
         def task(variables: Indices, own_start: Entries | None) -> tuple:
@@ -154,12 +155,12 @@ class Problem:
         return is_easy and not splits_from_data(self.moments)
 
     def _solve_small_components(
-        self, weight: float, residual: float, gap: float, max_iter: int
+        self, weight: float, residual: float, gap: float, max_iter: int, largest: int
     ) -> tuple[Result, list[Indices]]:
         """Return the lasso on the components that one compiled call settles, and the others."""
         pairs, values, covariances, residual, gap, n_iter, order, ends = small.solve_components(
             self.moments.matrix, weighted(self.multipliers, weight), self.deviations,
-            self.normaliser, residual, gap, max_iter,
+            self.normaliser, residual, gap, max_iter, largest,
         )  # fmt: skip
         entries = Entries(len(self.normaliser), pairs, values)
         outcome = Outcome(entries, max(residual, ROUNDING) / self.strictness, gap, n_iter, True)

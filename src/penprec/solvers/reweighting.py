@@ -57,7 +57,7 @@ class Reweighting:
         """Move the box towards the tangent at `entries`; return how far from it the box was."""
         block, vectors = self.block, self.ascent.vectors[:, : entries.size]
         terms = block.edge_terms(entries)
-        slopes = np.array([block.edge_slopes(terms), block.edge_slopes(terms, 0.9)])
+        slopes = terms.multipliers * block.penalty.derivative(terms.probes.ravel()).reshape(2, -1)
         pace = 0.7 if damped else 1.0
         distance = 0.0
         if block.partial or block.diagonal is not None:

@@ -22,14 +22,18 @@ class WarmLasso:
     """
 
     def __init__(self) -> None:
+        self.whole: Indices | None = None  # All the variables, once they form one block.
         self._groups: dict[bytes, Indices] = {}
         self._states: dict[bytes, tuple[Ascent, float]] = {}
 
-    def regroup(self, groups: list[Indices]) -> list[Indices]:
+    def regroup(self, groups: list[Indices], p: int) -> list[Indices]:
         """Put known blocks in their known order, and forget those that are gone."""
-        sizes = [len(group) for group in groups]
-        if len(groups) > 1 and max(sizes) >= DOMINANT_SHARE * sum(sizes):
-            groups = [np.concatenate(groups)]
+        if self.whole is not None:
+            return [self.whole]
+        if max(map(len, groups)) >= DOMINANT_SHARE * p:
+            grouped = np.concatenate(groups)
+            self.whole = np.concatenate([grouped, np.setdiff1d(np.arange(p), grouped)])
+            groups = [self.whole]
         keys = [np.sort(group).tobytes() for group in groups]
         self._groups = {
             key: self._groups.get(key, group) for key, group in zip(keys, groups, strict=True)
