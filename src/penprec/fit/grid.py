@@ -4,7 +4,7 @@ import numpy as np
 
 from penprec.fit.task import Task
 from penprec.penalties.base import DiagonalPenalty, Penalty
-from penprec.solvers.splitting import strongest_links
+from penprec.solvers.links import strongest_link
 from penprec.solvers.threshold import alpha_at_threshold, entry_threshold
 from penprec.typing import Floats
 
@@ -23,7 +23,7 @@ class Grid:
         self._penalty, self._unit = problem.penalty, problem.typical_unit
         moments = task.moments
         scale = problem.normaliser if problem.partial else 1 / problem.deviations
-        self._top = float(strongest_links(moments, problem.multipliers, scale).max()) or 1.0
+        self._top = strongest_link(moments, problem.multipliers, scale) or 1.0
         few_samples = moments.n_samples is not None and moments.n_samples <= moments.n_features
         #: The lowest level of the default grid.
         self.default_floor = 0.05 if few_samples else 0.01

@@ -13,7 +13,6 @@ from penprec.typing import Floats, Indices
 PACK_TO = 128  # Small components share a block of about this size, and so the cost of the calls.
 LARGEST_MATRIX = 5000  # From data with more variables than this, S is never formed.
 TILE = 2048
-STRIP = 256
 
 
 def splits_from_data(moments: Moments) -> bool:
@@ -72,32 +71,6 @@ def split_data(moments: Moments, widths: Floats, deviations: Floats, limit: int)
         if max(map(len, first_look)) > limit:
             return first_look
     return groups(combinations_with_replacement(spans, 2))
-
-
-def strongest_links(moments: Moments, multipliers: Floats, scale: Floats) -> Floats:
-    """Return the weight at which each variable loses its last penalised edge.
-
-    That is its largest covariance, times `scale` on both sides, over the pair's multiplier.
-    """
-    strongest = np.zeros(moments.n_features)
-    columns = None
-    if moments.factor is not None and splits_from_data(moments):
-        columns = np.ascontiguousarray((moments.factor * scale).T)
-    for top in range(0, moments.n_features, STRIP):
-        rows = slice(top, top + STRIP)
-        if columns is None:
-            strip = moments.matrix[rows, top:] * scale[rows, None] * scale[top:]
-        else:
-            strip = columns[rows] @ columns[top:].T
-        np.fill_diagonal(strip, 0)
-        if multipliers.size > 1 or multipliers.item() != 1:
-            layers = multipliers[:, rows, top:] if multipliers.shape[1] > 1 else multipliers
-            divisors = np.where(strip > 0, layers[-1], layers[0])
-            strip /= np.where(divisors > 0, divisors, np.inf)
-        np.abs(strip, out=strip)
-        strongest[rows] = np.maximum(strongest[rows], strip.max(axis=1))
-        strongest[top:] = np.maximum(strongest[top:], strip.max(axis=0))
-    return strongest
 
 
 def joined_by(groups: list[Indices], entries: Entries) -> list[Indices]:
