@@ -11,7 +11,14 @@ import pytest
 
 from penprec import penalties
 from penprec.exceptions import ExistenceError
-from penprec.existence import Verdict, check_existence, decide, exists_by_dual_point, scaling
+from penprec.existence import (
+    Verdict,
+    check_existence,
+    decide,
+    exists_by_dual_point,
+    procedure,
+    scaling,
+)
 from penprec.moments import Moments, empirical
 from penprec.penalties import (
     L1,
@@ -264,6 +271,21 @@ def test_a_penalty_without_tails_is_undetermined():
 def test_bad_arguments_are_explained(arguments, error, message):
     with pytest.raises(error, match=message):
         check_existence(FEW, **arguments)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_shortcut_to_auto_skips_only_searches_that_fail(seed, monkeypatch):
+    X = data(4 + 4 * seed, 26, seed)
+    sources = (covariance(X), empirical(X))
+    path = [None, MCP(), *(Log(alpha) for alpha in np.geomspace(0.01, 0.6, 25))]
+
+    def added():
+        reports = (check_existence(S, each, diagonal="auto") for S in sources for each in path)
+        return [report.diagonal is not None for report in reports]
+
+    with_shortcut = added()
+    monkeypatch.setattr(procedure._Search, "_is_plainly_too_weak", lambda self: False)
+    assert with_shortcut == added() and 4 <= sum(with_shortcut) < len(with_shortcut)
 
 
 def test_a_path_shares_the_search_without_changing_a_verdict(monkeypatch):

@@ -4,6 +4,7 @@ import math
 
 from penprec.existence.geometry import Geometry
 from penprec.existence.problem import Problem
+from penprec.existence.rates import Rates
 from penprec.penalties import Log1pDiagonal
 from penprec.penalties.base import DiagonalPenalty
 
@@ -21,7 +22,10 @@ def auto_diagonal(geometry: Geometry) -> DiagonalPenalty:
     )
 
 
-def auto_suffices(problem: Problem) -> bool:
-    """Tell whether adding that penalty is certain to give a maximum."""
-    regular = not problem._replace(diagonal=None).rates().irregularity
-    return bool(regular and problem.geometry.variances.all() and not problem.indefinite)
+def auto_suffices(problem: Problem, bare: Rates | None = None) -> bool:
+    """Tell whether adding that penalty is certain to give a maximum.
+
+    `bare` are the problem's rates without a diagonal penalty, if they are at hand.
+    """
+    bare = bare or problem._replace(diagonal=None).rates()
+    return not bare.irregularity and problem.geometry.all_vary and not problem.indefinite

@@ -42,9 +42,7 @@ class StrongDiagonal(Certificate):
     proposition = "matches Propositions 3 and 10"
 
     def holds(self, problem: Problem, rates: Rates) -> bool:
-        if problem.diagonal is None or not rates.diagonal_log(LOWER).min() > 1 + MARGIN:
-            return False
-        return problem.geometry.semidefinite
+        return rates.least_diagonal_log > 1 + MARGIN and problem.geometry.semidefinite
 
     def reason(self, problem: Problem) -> str:
         return "The diagonal penalty outgrows log x, which is enough for any semidefinite S."
@@ -59,12 +57,14 @@ class Universal(Certificate):
 
     def holds(self, problem: Problem, rates: Rates) -> bool:
         geometry, rate, p = problem.geometry, rates.least_pair_log, rates.p
-        held = np.count_nonzero(geometry.variances) == p
-        if problem.diagonal is not None and p > 1:
-            diagonal = rates.diagonal_log(LOWER)
-            rate += diagonal.min() * p / (p - 1)
-            held = held or (diagonal[geometry.constants] > 1 + MARGIN).all()
-        return rate > 1 + MARGIN and held and geometry.semidefinite
+        if p > 1:
+            rate += rates.least_diagonal_log * p / (p - 1)
+        if not rate > 1 + MARGIN:
+            return False
+        held = geometry.all_vary or (
+            rates.diagonal_log(LOWER)[geometry.constants].min() > 1 + MARGIN
+        )
+        return held and geometry.semidefinite
 
     def reason(self, problem: Problem) -> str:
         return (

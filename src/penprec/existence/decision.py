@@ -12,7 +12,7 @@ from penprec.existence.certificates import DualPoint, Universal
 from penprec.existence.geometry import Geometry, geometry_of, is_definite
 from penprec.existence.problem import Problem, Verdict
 from penprec.existence.procedure import FULL, QUICK, find_evidence
-from penprec.existence.rates import LOWER, MARGIN
+from penprec.existence.rates import LOWER, MARGIN, Rates
 from penprec.existence.report import ExistenceReport
 from penprec.existence.separation import separate
 from penprec.moments.base import Moments
@@ -117,20 +117,19 @@ def decide(
 ) -> ExistenceReport:
     """Decide existence for bound penalties. The report's `diagonal` is the one to fit."""
     given = None if isinstance(diagonal, str) else diagonal
-    if moments.semidefinite:
+    rates = Rates(penalty, given, penalise, moments.n_features)
+    if moments.semidefinite and rates.least_pair_log > 1 + MARGIN:
         # Where the off-diagonal penalty is enough, the report needs only the variances.
         problem = Problem(Geometry(moments, keep=False), penalty, given, penalise)
-        rates = problem.rates()
-        if _UNIVERSAL.proves(problem, rates) and (
-            given is None or rates.least_pair_log > 1 + MARGIN
-        ):
+        if _UNIVERSAL.proves(problem, rates):
             return ExistenceReport(Verdict.EXISTS, _UNIVERSAL, problem)
     problem = Problem(geometry_of(moments), penalty, given, penalise, general_position)
-    can_add = isinstance(diagonal, str) and auto_suffices(problem)
-    evidence = find_evidence(problem, QUICK if can_add else FULL)
+    can_add = isinstance(diagonal, str) and auto_suffices(problem, rates)
+    evidence = find_evidence(problem, QUICK if can_add else FULL, rates)
     if can_add and evidence.verdict is Verdict.UNDETERMINED:
         problem = problem._replace(diagonal=auto_diagonal(problem.geometry))
-        evidence = find_evidence(problem)
+        proved = _UNIVERSAL.proves(problem, problem.rates())
+        evidence = _UNIVERSAL if proved else find_evidence(problem)
     return ExistenceReport(evidence.verdict, evidence, problem)
 
 

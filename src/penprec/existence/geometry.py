@@ -1,5 +1,6 @@
 """What the rules need to know about S, worked out once and on the correlation scale."""
 
+import math
 from collections.abc import Callable, Hashable, Iterator
 from copy import copy
 from typing import Any, Self, TypeVar
@@ -16,14 +17,16 @@ from penprec.typing import Floats, Indices
 EPSILON = float(np.finfo(float).eps)
 #: Rows of a p × p product that are held at once.
 _CHUNK = 256
+#: How many of a variable's largest correlations are looked at.
+_DEPTH = 32
 _Result = TypeVar("_Result")
 
 
-def is_definite(matrix: Floats, margin: float) -> bool:
-    """Tell whether a symmetric matrix's eigenvalues all exceed `margin`. Overwrites it."""
-    np.einsum("ii->i", matrix)[:] -= margin
+def is_definite(matrix: Floats, margin: float | Floats) -> bool:
+    """Tell whether a symmetric matrix, less `margin` on its diagonal, is definite. Overwrites."""
+    matrix.flat[:: len(matrix) + 1] -= margin
     root, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
-    return not failed and bool(np.isfinite(root.diagonal()).all())
+    return not failed and math.isfinite(root.trace())
 
 
 def pivoted_root(matrix: Floats, tolerance: float) -> Floats:
@@ -93,9 +96,14 @@ class Geometry:
         return max(self.exact_margin, self.slack)
 
     @lazy
+    def all_vary(self) -> bool:
+        """Whether no column is constant."""
+        return np.count_nonzero(self.variances) == len(self.variances)
+
+    @lazy
     def scale(self) -> Floats:
         """The standard deviations, with 1 for a constant column."""
-        return np.sqrt(self.variances + (self.variances == 0))
+        return np.sqrt(self.variances if self.all_vary else self.variances + (self.variances == 0))
 
     @lazy
     def constants(self) -> Indices:
@@ -123,7 +131,19 @@ class Geometry:
         return block
 
     def _whole(self) -> Floats:
-        return self.block(np.arange(self.p))
+        if self._matrix is None:
+            return self.block(np.arange(self.p))
+        inverse = 1 / self.scale
+        whole = self._matrix * inverse[:, None]
+        whole *= inverse
+        return whole
+
+    def _exceeds(self, margin: float) -> bool:
+        """Tell whether every eigenvalue of the correlation matrix is above `margin`."""
+        if self._matrix is None or not self.all_vary:
+            return is_definite(self._whole(), margin)
+        # Scaling the variables does not change a Cholesky factorisation's accuracy.
+        return is_definite(self._matrix.copy(), margin * self.variances)
 
     def independent(self, variables: Indices) -> bool:
         """Tell whether these variables' block of S is positive definite."""
@@ -137,7 +157,11 @@ class Geometry:
     @lazy
     def definite(self) -> bool:
         """Whether S is positive definite."""
-        return self.independent(np.arange(self.p))
+        if self._data is not None or not self.all_vary:
+            return False
+        if self.p > _CHUNK and not self.independent(np.arange(self.p // 3)):
+            return False
+        return self._exceeds(self.margin)
 
     @lazy
     def _low_rank(self) -> Floats:
@@ -162,11 +186,11 @@ class Geometry:
             yield rows, self.block(rows, everything)
 
     def _semidefinite_within(self, tolerance: float) -> bool:
-        if len(self.constants) and self.block(self.constants, np.arange(self.p)).any():
+        if not self.all_vary and self.block(self.constants, np.arange(self.p)).any():
             return False
         if self.p > 3 * _CHUNK and self._low_rank_error <= tolerance:
             return True  # At low rank, this costs far less than a full factorisation.
-        return is_definite(self._whole(), -tolerance)
+        return self._exceeds(-tolerance)
 
     @property
     def semidefinite(self) -> bool:
@@ -205,6 +229,11 @@ class Geometry:
         """Return S without its negative eigenvalues, and scaled back to its variances."""
         return Moments(factor=with_variances(self._spectrum[1], self.variances))
 
+    @property
+    def rank_bound(self) -> int:
+        """A bound from above on `rank`, which for data takes no factorisation."""
+        return len(self._low_rank if self._data is None else self._data)
+
     @lazy
     def rank(self) -> int:
         """The number of clearly positive eigenvalues."""
@@ -240,15 +269,26 @@ class Geometry:
     @lazy
     def spanning_numbers(self) -> Indices:
         """For each variable, a number of other columns that it takes at least to span it."""
-        depth = min(32, self.p)
+        counts = self._off_diagonal_rows(self._dominated).astype(int)
+        least = counts[self.varying].min(initial=min(_DEPTH, self.p))
+        return 1 + np.maximum(least, np.minimum(counts, 1))
 
-        def dominated(block: Floats) -> Floats:
-            largest = np.sort(np.partition(-np.abs(block), depth - 1)[:, :depth])
-            return (-largest.cumsum(axis=1) < 1 - self.margin).sum(axis=1)
+    @lazy
+    def spanning_bound(self) -> int:
+        """A bound from above on `spanning_numbers` if no column is constant, from a few rows."""
+        rows = np.arange(0, self.p, 1 + self.p // 8)
+        block = self.block(rows, np.arange(self.p))
+        block[np.arange(len(rows)), rows] = 0.0
+        return 1 + max(int(self._dominated(block).min()), 1)
 
-        # By Gershgorin's theorem, k + 1 columns are independent if k correlations never sum to 1.
-        counts = self._off_diagonal_rows(dominated).astype(int)
-        return 1 + np.maximum(counts[self.varying].min(initial=depth), np.minimum(counts, 1))
+    def _dominated(self, rows: Floats) -> Floats:
+        """Count how many of each row's largest correlations sum to less than 1.
+
+        By Gershgorin's theorem, k + 1 columns are independent if k correlations never reach 1.
+        """
+        depth = min(_DEPTH, self.p)
+        largest = np.sort(np.partition(-np.abs(rows), depth - 1)[:, :depth])
+        return (largest.cumsum(axis=1) > self.margin - 1).sum(axis=1)
 
 
 _GEOMETRIES: WeakKeyDictionary[Moments, Geometry] = WeakKeyDictionary()

@@ -45,7 +45,7 @@ class Problem(NamedTuple):
         geometry = self.geometry
         if not geometry.semidefinite:
             return True
-        if geometry.from_data or not (geometry.rounding and geometry.variances.all()):
+        if geometry.from_data or not (geometry.rounding and geometry.all_vary):
             return False
         slopes = off_diagonal(self.rates().pair_linear(LOWER).smaller)
         return bool(slopes.min() > 0 and geometry.spoilt_by_rounding)

@@ -49,23 +49,24 @@ class Effort(NamedTuple):
         """Return the steps on an indefinite S: more, as no other rule can decide there."""
         allowance = self.eigendecompositions(p)
         steps = max(allowance, min(10 * allowance, self.steps))
-        return max(steps, FEWEST_STEPS) if self.refutes else steps
+        return max(steps, _FEWEST_STEPS) if self.refutes else steps
 
 
 FULL = Effort(refutes=True, steps=200, operations=3e11)
 #: For when a failure to prove existence costs little.
 QUICK = Effort(refutes=False, steps=24, operations=5e8)
 #: A dense search that is cut off sooner than this is not worth starting.
-FEWEST_STEPS = 20
+_FEWEST_STEPS = 20
 #: The most entries that a sparse graph's linear system may have.
 _LARGEST_FRAMEWORK = 2e7
 #: The most variables of a graph too dense for that system.
 _LARGEST_DENSE_SEARCH = 3000
+_NOTHING: Indices = np.empty(0, dtype=int)
 
 
-def find_evidence(problem: Problem, effort: Effort = FULL) -> Evidence:
+def find_evidence(problem: Problem, effort: Effort = FULL, rates: Rates | None = None) -> Evidence:
     """Return the first evidence that holds, or an account of why there is none."""
-    search = _Search(problem, effort)
+    search = _Search(problem, effort, rates or problem.rates())
     for evidence in search.proposals():
         if evidence.proves(problem, search.rates):
             return evidence
@@ -75,10 +76,10 @@ def find_evidence(problem: Problem, effort: Effort = FULL) -> Evidence:
 class _Search:
     """Proposes evidence for one problem, cheapest first."""
 
-    def __init__(self, problem: Problem, effort: Effort) -> None:
+    def __init__(self, problem: Problem, effort: Effort, rates: Rates) -> None:
         self.problem, self.geometry, self.effort = problem, problem.geometry, effort
-        self.rates: Rates = problem.rates()
-        self.in_doubt: Indices = np.empty(0, dtype=int)
+        self.rates = rates
+        self.in_doubt = _NOTHING
         self.difficulty = (
             "they are linearly dependent or nearly so, and the penalties grow neither fast enough "
             "to prove a maximum nor slowly enough to rule one out"
@@ -91,19 +92,33 @@ class _Search:
             yield Collapse(np.flatnonzero(self.rates.at_zero > 1))
             yield Collapse(np.arange(self.geometry.p))
             return
-        if self.geometry.from_data:
-            yield from (StrongDiagonal(), Universal())  # Here these cost no factorisation.
+        geometry, by_rates = self.geometry, (StrongDiagonal(), Universal())
+        if geometry.from_data:
+            yield from by_rates  # Here these cost no factorisation.
         yield Definite()
         yield from self._constant_columns()
         if self.problem.indefinite:
             yield from self._indefinite()
-        else:
-            yield from (StrongDiagonal(), Universal())
+            return
+        if not geometry.from_data:
+            yield from by_rates
+        if self.effort.refutes or not self._is_plainly_too_weak():
             yield from self._singular()
 
+    def _is_plainly_too_weak(self) -> bool:
+        """Tell at little cost that no search can prove existence for this singular S."""
+        problem, geometry, rate = self.problem, self.geometry, self.rates.least_pair_log
+        if problem.diagonal is not None or problem.general_position:
+            return False
+        if not (self.rates.pairs_are_alike and geometry.all_vary):
+            return False
+        # Only scaling could prove it, and that needs rates that add up to more than the nullity.
+        share = rate and rate * geometry.spanning_bound / 2
+        return not share or geometry.p * (1 - share) > geometry.rank_bound
+
     def _constant_columns(self) -> Iterator[Evidence]:
-        constants = self.geometry.constants
-        if len(constants):
+        if not self.geometry.all_vary:
+            constants = self.geometry.constants
             rate = self.rates.diagonal_log(UPPER)[constants]
             yield witnesses.constant_ray(constants[rate < 1 - MARGIN])
             yield _as_tie(witnesses.constant_ray(constants[rate <= 1]))
@@ -130,9 +145,8 @@ class _Search:
         if self.effort.refutes:
             # First, because these name the fault best and cost almost nothing.
             yield from witnesses.proportional_columns(geometry, rates)
-        nothing = np.empty(0, dtype=int)
         if off_diagonal(rates.pair_log(LOWER).positive).min() == math.inf:
-            yield Equicorrelation(nothing, geometry.largest_correlation)
+            yield Equicorrelation(_NOTHING, geometry.largest_correlation)
         order = peel(geometry, rates, self.effort.operations / 5)
         core = unpeeled(geometry, rates, order)
         if len(order) or len(core) < geometry.p:
@@ -189,14 +203,14 @@ class _Search:
         if np.count_nonzero(edges) * len(self.geometry.factor) <= _LARGEST_FRAMEWORK:
             yield from self._by_stresses(order, core, edges)
         elif self.effort.refutes and len(core) <= _LARGEST_DENSE_SEARCH:
-            steps = max(steps, FEWEST_STEPS)
-        if steps >= FEWEST_STEPS:
+            steps = max(steps, _FEWEST_STEPS)
+        if steps >= _FEWEST_STEPS:
             yield from self._by_separation(order, core, steps)
 
     def _by_stresses(self, order: Indices, core: Indices, edges: Mask) -> Iterator[Evidence]:
         factor = self.geometry.factor[:, core]
         cost = 100 * np.count_nonzero(edges) * len(factor) + 1e6
-        if (steps := min(int(self.effort.operations / cost), 2000)) < FEWEST_STEPS:
+        if (steps := min(int(self.effort.operations / cost), 2000)) < _FEWEST_STEPS:
             return
         shift, stress = Framework(factor, edges).split(np.eye(len(core)), 1e-6, steps)
         yield LowRankCompletion(order, shift)

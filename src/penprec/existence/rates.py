@@ -1,12 +1,13 @@
 """The penalties' tails, entry by entry, in the units of the existence rules."""
 
 import math
-from functools import cached_property
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from penprec.lazy import lazy
 from penprec.penalties.base import DiagonalPenalty, Penalty, weighted
 from penprec.penalties.tails import DiagonalTails, Rate, Tails
 from penprec.typing import Floats, Indices, Mask, Penalise
@@ -27,6 +28,10 @@ def per_pair(rate: float) -> float:
 
 def _bound(rate: Rate | Floats, side: int) -> float:
     return rate[side] if isinstance(rate, tuple) else rate  # type: ignore[return-value]
+
+
+def _extreme(rate: float | Floats, pick: Callable[[Any], Any]) -> float:
+    return rate if isinstance(rate, float) else float(pick(rate))  # NumPy is slow on a number.
 
 
 class Signed(NamedTuple):
@@ -109,7 +114,7 @@ class Rates:
         # Partial correlations lie in [-1, 1], so the tails never come into play.
         return math.inf if self.tails.barrier and side == UPPER else 0.0
 
-    @cached_property
+    @lazy
     def _multipliers(self) -> tuple[Floats, Floats]:
         if self.penalty is None:
             return (np.zeros((1, 1)),) * 2
@@ -124,16 +129,26 @@ class Rates:
         return self._pairs[rate]
 
     @property
+    def least_diagonal_log(self) -> float:
+        """The smallest log rate of any diagonal entry."""
+        return _extreme(_bound(self.diagonal_tails.log_rate, LOWER), np.min)
+
+    @property
+    def pairs_are_alike(self) -> bool:
+        """Whether the penalty has no weights, by pair or by sign."""
+        penalty = self.penalty
+        return penalty is None or (
+            penalty.weights is None and penalty.positive == penalty.negative == 1
+        )
+
+    @property
     def least_pair_log(self) -> float:
         """The smallest log rate of any pair and sign."""
-        penalty = self.penalty
-        if penalty is None:
-            return 0.0
-        if penalty.weights is None and penalty.positive == penalty.negative == 1:
+        if self.pairs_are_alike:
             return self._unweighted(self.tails.log_rate, LOWER)
         return float(off_diagonal(self.pair_log(LOWER).smaller).min())
 
-    @cached_property
+    @lazy
     def penalised(self) -> Mask:
         """The pairs on which the penalty acts: neither free nor forbidden."""
         positive, negative = ((each > 0) & (each < math.inf) for each in self._multipliers)
@@ -155,7 +170,7 @@ class Rates:
         """Whether every off-diagonal penalty is smallest at 0."""
         return self.tails.minimal_at_zero or not self.acts
 
-    @property
+    @lazy
     def irregularity(self) -> str | None:
         """What puts the penalties outside the hypotheses of the tail rules, if anything."""
         off, diagonal = self.tails, self.diagonal_tails
@@ -168,6 +183,6 @@ class Rates:
             return None
         if not (diagonal.lower_semicontinuous and diagonal.finite and diagonal.bounded_below):
             return "the diagonal penalty is not lower semicontinuous, finite and bounded below"
-        if self.at_zero.max() >= 1:
+        if _extreme(diagonal.zero_rate, np.max) >= 1:
             return "the diagonal penalty falls as fast as log x towards 0"
         return None

@@ -63,11 +63,11 @@ def remedies(problem: Problem, evidence: Evidence) -> Iterator[str]:
         if isinstance(evidence, NullRay):
             yield f"Drop the constant {problem.columns(evidence.at_fault())}, and check again."
         yield from _for_indefinite(problem)
-    elif len(problem.geometry.constants):
+    elif not problem.geometry.all_vary:
         yield from _for_constants(problem)
     else:
         yield from _for_singular(problem, evidence)
-    if not len(problem.geometry.constants) and not _is_convex(problem):
+    if problem.geometry.all_vary and not _is_convex(problem):
         yield 'To fit anyway, pass existence="local": a stationary point may exist regardless.'
 
 
@@ -147,7 +147,7 @@ def _for_indefinite(problem: Problem) -> Iterator[str]:
     geometry, penalty = problem.geometry, problem.penalty
     covariance = geometry.block(np.arange(geometry.p)) * np.outer(geometry.scale, geometry.scale)
     deficit, projection = -geometry.least_eigenvalue, geometry.projected()
-    if deficit > 0 and penalty is not None and geometry.variances.all():
+    if deficit > 0 and penalty is not None and geometry.all_vary:
         # Shrinking all covariances by this fraction makes S semidefinite, and so does projecting.
         shrinking = np.abs(off_diagonal(covariance)).max() * deficit / (1 + deficit)
         projecting = np.abs(projection.matrix - covariance).max()

@@ -22,7 +22,7 @@ _COARSE_STEPS = 64
 
 
 class Separation(NamedTuple):
-    """A definite point of the box, or else a semidefinite direction, of low support if not below 0."""
+    """A definite point of the box, or else the semidefinite direction of least support found."""
 
     point: Floats | None = None
     direction: Floats | None = None
