@@ -2,9 +2,15 @@
 
 from penprec.penalties.base import DiagonalPenalty, Penalty
 from penprec.penalties.bounded import L0, MCP, SCAD, SELO, SICA, Atan, CappedL1, Exponential
-from penprec.penalties.diagonal import GammaDiagonal, LinearDiagonal, Log1pDiagonal, LogDiagonal
+from penprec.penalties.diagonal import (
+    GammaDiagonal,
+    LinearDiagonal,
+    Log1pDiagonal,
+    LogDiagonal,
+    PowerDiagonal,
+)
 from penprec.penalties.horseshoe import Horseshoe
-from penprec.penalties.priors import Laplace, Normal, PowerDiagonal
+from penprec.penalties.priors import Laplace, Normal
 from penprec.penalties.spike_and_slab import SpikeAndSlab
 from penprec.penalties.tails import DiagonalTails, Tails
 from penprec.penalties.unbounded import L1, MTP2, AdaptiveL1, Bridge, ElasticNet, Log, Ridge

@@ -2,15 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaln, xlogy
 
 from penprec.penalties.base import DiagonalPenalty
-from penprec.penalties.priors import Prior
+from penprec.penalties.priors import DiagonalPrior
 from penprec.penalties.tails import DiagonalTails
-from penprec.typing import Floats, Names
+from penprec.typing import Floats
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Log1pDiagonal(DiagonalPenalty):
 
 
 @dataclass(frozen=True)
-class GammaDiagonal(Prior, DiagonalPenalty):
+class GammaDiagonal(DiagonalPrior):
     """A Gamma prior on θ_ii, as the penalty (2/n)(rate·θ_ii − (shape − 1)·log θ_ii).
 
     Parameters
@@ -133,10 +133,6 @@ class GammaDiagonal(Prior, DiagonalPenalty):
         self._check_per_variable("shape", closed="()")
         self._check_per_variable("rate", closed="()")
 
-    def bind(self, n_features: int, n_samples: float | None, names: Names) -> Self:
-        """Return the penalty for one data set, with its sample size and aligned vectors."""
-        return DiagonalPenalty.bind(self._with_sample_size(n_samples), n_features, n_samples, names)
-
     @property
     def _log_coefficient(self) -> Floats:
         return np.subtract(1.0, self.shape)
@@ -155,9 +151,6 @@ class GammaDiagonal(Prior, DiagonalPenalty):
     def value(self, x: Floats) -> Floats:
         return self._per_entry * self._energy(x)
 
-    def derivative(self, x: Floats) -> Floats:
-        return self._per_entry * self.prior_slope(x)
-
     @property
     def tails(self) -> DiagonalTails:
         return DiagonalTails(
@@ -174,6 +167,55 @@ class GammaDiagonal(Prior, DiagonalPenalty):
     @property
     def is_convex(self) -> bool:
         return bool(np.all(self._log_coefficient <= 0))
+
+
+@dataclass(frozen=True)
+class PowerDiagonal(DiagonalPrior):
+    """The prior θ_ii^−exponent, or (1 + θ_ii/scale)^−exponent, which need not be proper.
+
+    As a penalty it is `LogDiagonal`, or `Log1pDiagonal`, with the rate 2·exponent/n.
+
+    Parameters
+    ----------
+    exponent : float or array-like of shape (p,), default=1.0
+        How fast the density falls.
+    scale : float, default=0.0
+        Below this the density levels off. 0 gives the pure power.
+    n_samples : float, optional
+        The sample size n. By default, that of the data fitted.
+    """
+
+    exponent: Any = 1.0
+    scale: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_per_variable("exponent")
+        self._check("scale", closed="[)")
+
+    def log_density(self, x: Floats) -> Floats:
+        """Return the log of the density at each x ≥ 0, not normalised."""
+        if self.scale:
+            return -np.multiply(self.exponent, np.log1p(x / self.scale))
+        return -xlogy(self.exponent, x)
+
+    def prior_slope(self, x: Floats) -> Floats:
+        """Return the slope of −`log_density` at each x ≥ 0."""
+        return _log_slope(self.exponent, self.scale + x)
+
+    def value(self, x: Floats) -> Floats:
+        return -self._per_entry * self.log_density(x)
+
+    @property
+    def tails(self) -> DiagonalTails:
+        rate = self._per_entry * self.exponent
+        if self.scale:
+            return DiagonalTails(log_rate=rate, form="log1p")
+        return DiagonalTails(log_rate=rate, zero_rate=rate, form="log")
+
+    @property
+    def is_linear(self) -> bool:
+        return not np.any(self.exponent)
 
 
 def _plain(value: Any) -> float | Floats:

@@ -3,13 +3,12 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from scipy.special import xlogy
 
 from penprec.penalties.base import DiagonalPenalty, Penalty, _Parameters
-from penprec.penalties.tails import DiagonalTails, Tails
+from penprec.penalties.tails import Tails
 from penprec.typing import Floats, Names
 from penprec.validation import check_number
 
@@ -43,6 +42,9 @@ class Prior(_Parameters):
     @abstractmethod
     def prior_slope(self, x: Floats) -> Floats:
         """Return the slope of −`log_density` at each x ≥ 0."""
+
+    def derivative(self, x: Floats) -> Floats:
+        return self._per_entry * self.prior_slope(x)
 
     @property
     def _per_entry(self) -> float:
@@ -82,6 +84,15 @@ class PriorPenalty(Prior, Penalty):
 
 
 @dataclass(frozen=True)
+class DiagonalPrior(Prior, DiagonalPenalty):
+    """A prior on each diagonal entry."""
+
+    def bind(self, n_features: int, n_samples: float | None, names: Names) -> Self:
+        """Return the penalty for one data set, with its sample size and aligned vectors."""
+        return DiagonalPenalty.bind(self._with_sample_size(n_samples), n_features, n_samples, names)
+
+
+@dataclass(frozen=True)
 class _ScaledPrior(PriorPenalty):
     """A prior with one scale."""
 
@@ -99,9 +110,6 @@ class _ScaledPrior(PriorPenalty):
     def with_alpha(self, alpha: float) -> Self:
         """Return the same penalty with scale = 1/alpha."""
         return replace(self, scale=self._scale_for(alpha))
-
-    def derivative(self, x: Floats) -> Floats:
-        return self._per_entry * self.prior_slope(x)
 
 
 @dataclass(frozen=True)
@@ -170,60 +178,3 @@ class Normal(_ScaledPrior):
     @property
     def is_convex(self) -> bool:
         return True
-
-
-@dataclass(frozen=True)
-class PowerDiagonal(Prior, DiagonalPenalty):
-    """The prior θ_ii^−exponent, or (1 + θ_ii/scale)^−exponent, which need not be proper.
-
-    As a penalty it is `LogDiagonal`, or `Log1pDiagonal`, with the rate 2·exponent/n.
-
-    Parameters
-    ----------
-    exponent : float or array-like of shape (p,), default=1.0
-        How fast the density falls.
-    scale : float, default=0.0
-        Below this the density levels off. 0 gives the pure power.
-    n_samples : float, optional
-        The sample size n. By default, that of the data fitted.
-    """
-
-    exponent: Any = 1.0
-    scale: float = 0.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._check_per_variable("exponent")
-        self._check("scale", closed="[)")
-
-    def bind(self, n_features: int, n_samples: float | None, names: Names) -> Self:
-        """Return the penalty for one data set, with its sample size and aligned vectors."""
-        return DiagonalPenalty.bind(self._with_sample_size(n_samples), n_features, n_samples, names)
-
-    def log_density(self, x: Floats) -> Floats:
-        """Return the log of the density at each x ≥ 0, not normalised."""
-        if self.scale:
-            return -np.multiply(self.exponent, np.log1p(x / self.scale))
-        return -xlogy(self.exponent, x)
-
-    def prior_slope(self, x: Floats) -> Floats:
-        """Return the slope of −`log_density` at each x ≥ 0."""
-        with np.errstate(divide="ignore"):
-            return self.exponent / np.where(np.equal(self.exponent, 0), 1.0, self.scale + x)
-
-    def value(self, x: Floats) -> Floats:
-        return -self._per_entry * self.log_density(x)
-
-    def derivative(self, x: Floats) -> Floats:
-        return self._per_entry * self.prior_slope(x)
-
-    @property
-    def tails(self) -> DiagonalTails:
-        rate = self._per_entry * self.exponent
-        if self.scale:
-            return DiagonalTails(log_rate=rate, form="log1p")
-        return DiagonalTails(log_rate=rate, zero_rate=rate, form="log")
-
-    @property
-    def is_linear(self) -> bool:
-        return not np.any(self.exponent)

@@ -81,9 +81,6 @@ class SpikeAndSlab(PriorPenalty):
     def value(self, x: Floats) -> Floats:
         return self._per_entry * self._rise(x)
 
-    def derivative(self, x: Floats) -> Floats:
-        return self._per_entry * self.prior_slope(x)
-
     @property
     def tails(self) -> Tails:
         return Tails(log_rate=math.inf, linear_rate=self._per_entry / self.slab)
