@@ -16,8 +16,12 @@ from penprec import (
     PenalisedPrecisionStARS,
     penalties,
 )
-from penprec.penalties import MCP, Penalty, Ridge
-from penprec.selection.ladder import gives_zeros
+from penprec.fit.task import Task
+from penprec.linalg import cholesky
+from penprec.moments import empirical
+from penprec.penalties import L1, MCP, Penalty, Ridge
+from penprec.selection.criteria import Criterion
+from penprec.selection.ladder import Candidates, Ladder, gives_zeros
 
 pytestmark = pytest.mark.filterwarnings("ignore::penprec.SuspiciousFitWarning")
 
@@ -108,3 +112,14 @@ def test_a_dask_cluster_does_the_work_and_gives_the_same_results(wide):
             assert_same_results(alone, spread)
         done = client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert sum(done.values()) >= 3 + 5
+
+
+def test_rounding_does_not_pass_a_singular_covariance_for_a_definite_one():
+    passed_cholesky = 0
+    for seed in range(10):
+        moments = empirical(np.random.default_rng(seed).normal(size=(12, 12)))  # Rank 11
+        passed_cholesky += cholesky(moments.matrix) is not None
+        ladder = Ladder(Task(moments, standardise=True), L1(), Candidates())
+        assert ladder.alpha(ladder.limit - 1) >= 0.99e-3 * ladder.alpha(0)
+        assert Criterion(moments, "bic", 0.0).least_deviance == -np.inf
+    assert passed_cholesky

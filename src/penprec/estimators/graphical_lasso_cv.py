@@ -14,16 +14,17 @@ from sklearn.utils import check_scalar
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from penprec.estimators.graphical_lasso import DEFAULT_TOL, EPS, BaseGraphicalLasso, finite_alpha
-from penprec.existence import Verdict
+from penprec.existence.geometry import geometry_of
 from penprec.fit.path import Walker, resolve_alphas
 from penprec.fit.task import Task
 from penprec.linalg import cholesky, invert_factor, log_determinant
-from penprec.moments import empirical, read_table
+from penprec.moments import Moments, estimate, read_table
+from penprec.moments.holdout import mean_log_density
 from penprec.penalties import L1
-from penprec.selection.cross_validation import Fold, log_likelihood, make_folds, score_folds
+from penprec.selection.cross_validation import Fold, make_folds, score_folds
 from penprec.selection.ladder import Candidates, Ladder
 from penprec.selection.samples import Rows
-from penprec.selection.walk import Measure, require_estimate
+from penprec.selection.walk import require_estimate
 from penprec.typing import Floats
 from penprec.validation import check_number
 
@@ -185,12 +186,11 @@ class _ThriftyLadder(Ladder):
 class _RecentredFold(Fold):
     """A fold whose test rows are centred on their own mean, as scikit-learn scores them."""
 
-    def prepare(self) -> tuple[Walker, Measure]:
-        walker, measure = super().prepare()
+    def _test_moments(self, train: Moments) -> Moments:
         # One row less its own mean is zero, which would always favour the smallest alpha.
         if self.rows.assume_centered or len(self.test) == 1:
-            return walker, measure
-        return walker, partial(log_likelihood, empirical(self.rows.table.values[self.test]))
+            return super()._test_moments(train)
+        return estimate(self.rows.table.take(self.test))
 
 
 def _given_alphas(alphas: Any) -> Floats:
@@ -222,12 +222,11 @@ def _unpenalised(fold: Fold) -> float:
     """Return a fold's score at alpha = 0, or −∞ if it has no estimate there."""
     train = fold.rows.moments(fold.train, None, fold.name)
     size = train.n_features
-    factor = cholesky(train.matrix) if len(fold.train) >= size else None
-    if factor is None or Task(train).decide(L1(0.0)).verdict is not Verdict.EXISTS:
+    if not geometry_of(train).definite or (factor := cholesky(train.matrix)) is None:
         return -math.inf
     log_det = log_determinant(factor)
     trace = np.vdot(invert_factor(factor), fold.rows.held_out(train, fold.test).matrix)
-    return float(-(log_det + trace + size * math.log(2 * math.pi)) / 2)
+    return mean_log_density(-log_det, float(trace), size)
 
 
 def _key(number: int) -> str:

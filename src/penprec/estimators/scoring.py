@@ -1,6 +1,5 @@
 """The ways to apply a fitted model to new rows."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from penprec.estimators.fitted import FittedGaussian
 from penprec.linalg import cholesky, invert_factor, log_determinant
 from penprec.moments import Moments, Table, project
 from penprec.moments.frames import Categories, is_frame
+from penprec.moments.holdout import LOG_TWO_PI, mean_log_density
 from penprec.moments.margins import Margins
 from penprec.moments.methods import allows_nan, check_values, is_precomputed
 from penprec.moments.missing import fill
@@ -17,7 +17,8 @@ from penprec.penalties.labelled import matching_order, positions
 from penprec.typing import Floats
 from penprec.validation import check_sample_weight, looks_like_covariance
 
-_LOG_TWO_PI = math.log(2 * math.pi)
+#: With more stored entries than this share of p², a dense product is faster than a sparse one.
+_DENSE_SHARE = 0.02
 
 
 class _Rows(NamedTuple):
@@ -45,14 +46,14 @@ class RowScoring:
 
     def mahalanobis(self, X: Any) -> Floats:
         """Return each row's squared Mahalanobis distance from `location_`, skipping its gaps."""
-        return self._rows(X).distances
+        return self._rows(self._centred(X)).distances
 
     def score_samples(self, X: Any) -> Floats:
         """Return the Gaussian log density of each row's observed values.
 
         With a rank or polychoric `covariance`, it is the density of their normal scores.
         """
-        rows = self._rows(X)
+        rows = self._rows(self._centred(X))
         return (rows.peaks - rows.distances) / 2
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -77,8 +78,11 @@ class RowScoring:
         closest to its input column, in any units. A missing value, or the latent variable behind
         an ordinal answer, is first replaced by its conditional mean.
         """
-        rows = self._rows(X)
-        if (noise := self._noise) is None:
+        centred, noise = self._centred(X), self._noise
+        if noise is None and not np.isnan(centred).any():
+            return self.solution_.whiten(centred)
+        rows = self._rows(centred)
+        if noise is None:
             return self.solution_.whiten(rows.filled)
         return self.solution_.whiten(rows.filled - rows.filled @ rows.precision * noise)
 
@@ -103,9 +107,12 @@ class RowScoring:
         check_values(table, allows_nan(getattr(self, "covariance", None)))
         return table.recoded(self._categories), order
 
-    def _rows(self, X: Any) -> _Rows:
-        values, solution = self._table(X)[0].values, self.solution_
-        centred = values - self.location_ if self._margins is None else self._margins.latent(values)
+    def _centred(self, X: Any) -> Floats:
+        values = self._table(X)[0].values
+        return values - self.location_ if self._margins is None else self._margins.latent(values)
+
+    def _rows(self, centred: Floats) -> _Rows:
+        solution = self.solution_
         observed = np.count_nonzero(~np.isnan(centred), axis=1)
         has_gaps = observed.min() < self.n_features_in_
         if (noise := self._noise) is not None:
@@ -114,8 +121,9 @@ class RowScoring:
             volume, precision = -log_determinant(factor), invert_factor(factor)
         else:
             volume = solution.log_determinant
-            precision = solution.precision if has_gaps else solution.sparse_precision
-        peaks = volume - observed * _LOG_TWO_PI
+            is_dense = len(solution.entries.values) > _DENSE_SHARE * self.n_features_in_**2
+            precision = solution.precision if has_gaps or is_dense else solution.sparse_precision
+        peaks = volume - observed * LOG_TWO_PI
         if not has_gaps:
             return _Rows(centred, precision, peaks)
         filled = fill(centred, precision)
@@ -132,4 +140,4 @@ class RowScoring:
                 "without bound. Score penprec.moments.project(X).matrix instead."
             )
         trace = solution.entries.inner(solution.entries.read(moments.matrix))
-        return (solution.log_determinant - trace - self.n_features_in_ * _LOG_TWO_PI) / 2
+        return mean_log_density(solution.log_determinant, trace, self.n_features_in_)

@@ -1,14 +1,23 @@
-"""Second moments of rows that a fit has not seen."""
+"""Second moments of rows that a fit has not seen, and their likelihood."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from penprec.moments.base import Moments
 from penprec.moments.methods import read_table
+from penprec.moments.pearson import row_weights
 from penprec.moments.projection import semidefinite_root
 from penprec.typing import Floats
 from penprec.validation import check_sample_weight
+
+LOG_TWO_PI = math.log(2 * math.pi)
+
+
+def mean_log_density(log_determinant: float, trace: float, n_features: int) -> float:
+    """Return the mean Gaussian log density of rows with moments T, from log det Θ and tr(TΘ)."""
+    return float(log_determinant - trace - n_features * LOG_TWO_PI) / 2
 
 
 def held_out(
@@ -38,8 +47,7 @@ def held_out(
         Always semidefinite, and held as a `factor`.
     """
     table = read_table(test_table, covariance)
-    weights = check_sample_weight(sample_weight, len(table))
-    weights = np.ones(len(table)) if weights is None else weights
+    weights = row_weights(table, check_sample_weight(sample_weight, len(table)))
     margins, total = train_moments.margins, float(weights.sum())
     if margins is not None:
         rows, noise = margins.latent(table.values), margins.noise

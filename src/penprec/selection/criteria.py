@@ -9,7 +9,9 @@ from penprec.fit import Solution, SolutionPath
 from penprec.fit.path import Walker
 from penprec.fit.task import Task
 from penprec.lazy import lazy
-from penprec.moments import Moments, project
+from penprec.linalg import cholesky, log_determinant
+from penprec.moments import Moments
+from penprec.moments.holdout import LOG_TWO_PI
 from penprec.parallel import with_progress
 from penprec.penalties.base import Penalty
 from penprec.selection.ladder import Candidates, Ladder, require_zeros
@@ -45,13 +47,21 @@ class Criterion:
                 "frequencies: scale sample_weight so that it sums to the sample size."
             )
         self._moments, self._n = moments, n
-        self._constant = p * math.log(2 * math.pi)
         extension = 4 * gamma * math.log(p) if name == "ebic" else 0.0
         self.edge_cost = 2.0 if name == "aic" else math.log(n) + extension
 
     def deviance(self, unpenalised_objective: float) -> float:
         """Return −2 log-likelihood, given log det Θ − tr(SΘ)."""
-        return self._n * (self._constant - unpenalised_objective)
+        return self._n * (self._moments.n_features * LOG_TWO_PI - unpenalised_objective)
+
+    @lazy
+    def least_deviance(self) -> float:
+        """That of the inverse of S, which no fit improves on. It is −∞ unless S is definite."""
+        moments = self._moments
+        factor = cholesky(moments.matrix) if geometry_of(moments).definite else None
+        if factor is None:
+            return -math.inf
+        return self.deviance(-log_determinant(factor) - moments.n_features)
 
     @lazy
     def _stand_in(self) -> Floats | None:
@@ -59,7 +69,8 @@ class Criterion:
 
         Its negative eigenvalues would reward without limit the fits nearest to not existing.
         """
-        return None if geometry_of(self._moments).semidefinite else project(self._moments).matrix
+        geometry = geometry_of(self._moments)
+        return None if geometry.semidefinite else geometry.projected().matrix
 
     def __call__(self, solution: Solution) -> float:
         if self._stand_in is None:
@@ -106,8 +117,7 @@ def _is_done(
 ) -> bool:
     if ladder.is_exhausted(gains):
         return True
-    # No fit has a lower deviance than the inverse of S.
-    least = criterion.deviance(-ladder.log_determinant - ladder.n_features)
+    least = criterion.least_deviance
     floor = least + criterion.edge_cost * EDGES_KEPT * n_edges[-1]
     if ladder.stops_early and floor > -max(gains):
         return True

@@ -12,6 +12,7 @@ from sklearn.model_selection import ParameterGrid
 from penprec.fit import Solution
 from penprec.fit.path import Walker
 from penprec.moments import Moments
+from penprec.moments.holdout import mean_log_density
 from penprec.penalties.base import Penalty
 from penprec.selection.ladder import Candidates, Ladder
 from penprec.selection.record import Choice, Selection
@@ -43,7 +44,7 @@ def log_likelihood(test: Moments, solution: Solution) -> float:
         trace = float(np.vdot(test.factor.T, entries.to_sparse() @ test.factor.T))
     else:
         trace = entries.inner(entries.read(test.matrix))
-    return (solution.log_determinant - trace - entries.size * math.log(2 * math.pi)) / 2
+    return mean_log_density(solution.log_determinant, trace, entries.size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +67,11 @@ class Fold:
         moments = self.rows.moments(self.train, self.rows.weights_of(self.train), self.name)
         walker = walker_on(moments, self.make_task, self.penalty)
         if self.scorer is None:
-            return walker, partial(log_likelihood, self.rows.held_out(moments, self.test))
+            return walker, partial(log_likelihood, self._test_moments(moments))
         return walker, partial(self._custom_score, self.scorer, moments)
+
+    def _test_moments(self, train: Moments) -> Moments:
+        return self.rows.held_out(train, self.test)
 
     def _custom_score(self, scorer: Scorer, moments: Moments, solution: Solution) -> float:
         score = float(scorer(moments, self.test, solution))

@@ -9,12 +9,11 @@ from numbers import Integral
 import numpy as np
 
 from penprec.exceptions import SuspiciousFitWarning
+from penprec.existence.geometry import geometry_of
 from penprec.fit import Solution
 from penprec.fit.grid import Grid
 from penprec.fit.path import Walker, resolve_alphas
 from penprec.fit.task import Task
-from penprec.linalg import cholesky, log_determinant
-from penprec.moments import Moments
 from penprec.penalties.base import Penalty
 from penprec.solvers.threshold import entry_threshold
 from penprec.typing import Floats
@@ -56,8 +55,6 @@ class Ladder:
         The number of rungs that were asked for.
     limit : int
         The number of rungs with every extension.
-    log_determinant : float
-        That of the whole sample's S, or −∞ unless it is positive definite.
     """
 
     def __init__(self, task: Task, penalty: Penalty, candidates: Candidates) -> None:
@@ -66,7 +63,6 @@ class Ladder:
         self.n_pairs = math.comb(self.n_features, 2)
         self.is_automatic = isinstance(candidates.alphas, Integral)
         self.stops_early = self.is_automatic and candidates.early_stopping
-        self.log_determinant = _log_determinant(task.moments)
         self._alphas: dict[int, float] = {}
         if not isinstance(candidates.alphas, Integral):
             self._alphas.update(enumerate(resolve_alphas(task, penalty, candidates.alphas)))
@@ -78,7 +74,7 @@ class Ladder:
         self._top = 1 + 1e-9 if gives_zeros(penalty) else TOP_WITHOUT_KINK
         floor = candidates.floor or self._grid.default_floor
         self._step = math.log(self._top / floor) / max(self.planned - 1, 1)
-        lowest = LOWEST_LEVELS[self.log_determinant == -math.inf]
+        lowest = LOWEST_LEVELS[not geometry_of(task.moments).definite]
         self.limit = max(self.planned, 1 + int(math.log(self._top / lowest) / self._step))
 
     def alpha(self, rung: int) -> float:
@@ -140,12 +136,6 @@ class Ladder:
             and n_edges[-1] >= min(n_edges[best] + self.n_features, self.n_pairs)
             and (np.diff(scores[-1 - FALLS :]) < 0).all()
         )
-
-
-def _log_determinant(moments: Moments) -> float:
-    is_wide = moments.factor is not None and len(moments.factor) < moments.n_features
-    factor = None if is_wide else cholesky(moments.matrix)
-    return -math.inf if factor is None else log_determinant(factor)
 
 
 def gives_zeros(penalty: Penalty) -> bool:

@@ -48,8 +48,8 @@ class Subsample:
 
 def _edge_codes(solution: Solution) -> Indices:
     """Number each edge by its place in the flattened upper triangle."""
-    first, second = np.sort(solution.entries.edges, axis=0).astype(np.int64)
-    return first * solution.entries.size + second
+    ends = solution.entries.edges.astype(np.int64)
+    return np.minimum(*ends) * solution.entries.size + np.maximum(*ends)
 
 
 def draw_subsamples(
