@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
+from penprec.existence.geometry import EPSILON
 from penprec.kernels.sandwich import add_sparse_product, row_products
 from penprec.linalg import Entries
 from penprec.typing import Floats, Indices
@@ -42,7 +43,9 @@ def maximise_on_pattern(S: Entries, start: Floats, tol: float, max_steps: int) -
     for n_steps in range(max_steps + 1):
         covariance = precision.inverse()
         gradient = S.with_values(S.read(covariance) - S.values)
-        residual = float(np.abs(gradient.scaled(S.diagonal**-0.5).values).max())
+        measured = np.abs(gradient.scaled(S.diagonal**-0.5).values).max()
+        # The inverse is off by about the entries' rounding, so no less can be claimed.
+        residual = float(max(measured, 4 * EPSILON * (precision.diagonal * S.diagonal).max()))
         step = _newton_step(gradient, covariance, nearby)
         # The squared Newton decrement, which bounds the distance from the maximum once small.
         slope = gradient.inner(step)
