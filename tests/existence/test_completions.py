@@ -80,6 +80,20 @@ def test_a_float32_singular_matrix_in_unequal_units_is_decided_in_few_steps(step
     assert_in_box(report.evidence.matrix, S.astype(float), 0.1)
 
 
+def test_indefinite_matrices_in_wild_units_are_nearly_always_decided():
+    undetermined = 0
+    for seed in range(120):
+        rng = np.random.default_rng(seed)
+        noise = np.triu(rng.normal(size=(8, 8)), 1) * 10 ** rng.uniform(-4, -0.5)
+        deviations = 10 ** rng.uniform(-8, 8, 8)
+        S = (np.corrcoef(rng.normal(size=(8, 4))) + noise + noise.T) * np.outer(*[deviations] * 2)
+        alpha = np.abs(noise).max() * np.sort(deviations)[rng.integers(4, 8)] ** 2
+        report = check_existence(S, L1(alpha))
+        undetermined += report.verdict == "undetermined"
+        assert report.verify() == (report.verdict != "undetermined")
+    assert undetermined <= 2
+
+
 def test_a_rank_correlation_far_from_its_threshold_needs_no_search(steps):
     S = spearman(load_khan().X[:, :300]).matrix
     assert np.linalg.eigvalsh(S)[0] < -0.03

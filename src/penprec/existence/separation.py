@@ -19,6 +19,8 @@ _RELAXATION = 1.7
 _COARSE = 2e-5
 #: Later steps are in double precision regardless, as rounding can pass for change.
 _COARSE_STEPS = 64
+#: The most steps in the units that even out the box, before its own get their turn.
+_EVEN_STEPS = 100
 
 
 class Separation(NamedTuple):
@@ -37,18 +39,29 @@ def separate(box: Box, margin: float, iterations: int) -> Separation:
             return Separation(point)
     if not iterations:
         return Separation()
-    search = _Splitting(box, straight, nearest, 2 * margin)
+    starts, gauge = (straight, nearest), _evening_gauge(box)
+    if gauge.max() > 2:
+        # Even widths are far quicker, unless the answer lies among variables that they shrink.
+        trial = min(iterations // 2, _EVEN_STEPS)
+        found = _run(_Splitting(box, starts, gauge, 2 * margin), trial)
+        if found.point is not None or found.direction is not None:
+            return found
+        iterations -= trial
+    return _run(_Splitting(box, starts, np.ones_like(gauge), 2 * margin), iterations)
+
+
+def _run(search: "_Splitting", iterations: int) -> Separation:
     best, least = None, np.inf
     for iteration in range(iterations):
         search.advance()
-        if is_definite(search.point.copy(), 2 * margin):
+        if is_definite(search.point.copy(), search.margin):
             return Separation(search.point)
         if (direction := search.refutation()) is not None:
             return Separation(direction=direction)
         if iteration % 4 == 0 and not search.has_widths:
             # On a semidefinite S the least support is then 0. The caller polishes the nearest.
             near = lifted(search.sparse)
-            if near.trace() > 0 and (support := box.support(near) / near.trace()) < least:
+            if near.trace() > 0 and (support := search.box.support(near) / near.trace()) < least:
                 best, least = near, support
         if search.has_stalled:
             break
@@ -69,14 +82,14 @@ class _Splitting:
     `direction` is semidefinite, `sparse` is 0 wherever the box is slack, and the two converge.
     """
 
-    def __init__(self, box: Box, start: Floats, other_start: Floats, margin: float) -> None:
+    def __init__(
+        self, box: Box, starts: tuple[Floats, Floats], gauge: Floats, margin: float
+    ) -> None:
+        start, other_start = starts
         self.box, self.margin = box, margin
-        widths = box.high - box.low
-        finite = (widths > 0) & (widths < np.inf)
+        self.gauge = self._first_gauge = gauge
         # Without such widths the best value is often exactly 0, and changing units only disturbs.
-        self.has_widths = bool(finite.any())
-        self._even = _evening_gauge(widths, finite) if self.has_widths else np.ones(len(start))
-        self.gauge = self._even
+        self.has_widths = bool(_finite_widths(box).any())
         self._zoom = np.ones(len(start))
         # A start that is all but semidefinite would set a step far too short for the box.
         units = np.outer(self.gauge, self.gauge)
@@ -137,11 +150,11 @@ class _Splitting:
 
     def _regauge(self) -> None:
         """Magnify the variables that the direction gathers on: near a threshold they are few."""
-        weights = self.direction.diagonal() / self._even**2
+        weights = self.direction.diagonal() / self._first_gauge**2
         weights = weights / weights.mean() + 0.01
         # The changes must fade, or the units and the iterates can chase each other for ever.
         self._zoom *= (weights**0.35 / self._zoom) ** (1 / (2 + self._count / 10))
-        self.gauge = self._even * self._zoom * np.sqrt((weights / self._zoom**2).mean())
+        self.gauge = self._first_gauge * self._zoom * np.sqrt((weights / self._zoom**2).mean())
         trace = (self.direction.diagonal() / self.gauge**2).sum()
         self.sparse /= trace
         self._step *= trace
@@ -160,9 +173,16 @@ class _Splitting:
         return None
 
 
-def _evening_gauge(widths: Floats, counted: Mask) -> Floats:
-    """Return the scale for each variable at which the counted widths are most alike."""
+def _finite_widths(box: Box) -> Mask:
+    return (box.low < box.high) & np.isfinite(box.high - box.low)
+
+
+def _evening_gauge(box: Box) -> Floats:
+    """Return the scale for each variable, from 1 up, at which the finite widths are most alike."""
+    widths, counted = box.high - box.low, _finite_widths(box)
     counts = counted.sum(axis=1)
+    if not counts.any():
+        return np.ones(len(counts))
     # A correlation has no use for more room than 2.
     logs = np.log(np.minimum(widths, 2.0), out=np.zeros_like(widths), where=counted).sum(axis=1)
     logs = np.where(counts > 0, logs / np.maximum(counts, 1), logs.sum() / counts.sum())
