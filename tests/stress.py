@@ -22,13 +22,15 @@ FAMILIES = [
     *[pen.Bridge, pen.L0, pen.Ridge, pen.ElasticNet, pen.MTP2, pen.AdaptiveL1],
     *[pen.Horseshoe, pen.SpikeAndSlab],
 ]
+SIZES = {2: 0.05, 3: 0.1, 5: 0.18, 8: 0.18, 12: 0.18, 20: 0.16, 35: 0.09, 70: 0.04, 150: 0.02}
 TOL = 1e-4
 
 
 def _data(rng):
-    p = int(rng.choice([2, 3, 5, 8, 12, 20, 35], p=[0.05, 0.1, 0.2, 0.2, 0.2, 0.17, 0.08]))
+    p = int(rng.choice(list(SIZES), p=list(SIZES.values())))
     n = round(np.exp(rng.uniform(np.log(2), np.log(10 * p))))
-    rotation = np.linalg.qr(rng.standard_normal((p, p)))[0]
+    modules = rng.integers(rng.choice([1, 1, 1, 2, p]), size=p)
+    rotation = np.linalg.qr(rng.standard_normal((p, p)) * (modules == modules[:, None]))[0]
     condition = 10 ** rng.choice([0, 1, 2, 4, 8, 12])
     X = rng.standard_normal((n, p)) * np.geomspace(1, condition**-0.5, p) @ rotation
     if rng.random() < 0.3:

@@ -73,6 +73,16 @@ def test_a_block_too_large_is_refused_with_an_alpha_that_fits(monkeypatch, famil
     assert solve(data, family(alpha), **options).n_edges > 0
 
 
+def test_the_alpha_that_fits_is_found_from_a_sample(monkeypatch):
+    monkeypatch.setattr(memory, "available_memory", lambda: 32 * 1000**2)
+    data = moments.empirical(modules(30, 1, size=3000))
+    with pytest.raises(MemoryError) as refusal:
+        solve(data, L1(0.1), standardise=True)
+    alpha = float(re.search(r"alpha=([\d.]+)", str(refusal.value))[1])
+    linked = (abs(oracles.correlation(data.factor) - np.eye(3000)) > alpha).any(axis=0)
+    assert 500 < linked.sum() < 1000
+
+
 @pytest.mark.parametrize(("penalty", "diagonal"), [(L1(0.1), None), (MCP(0.3), "auto")], ids=repr)
 def test_peak_memory_is_within_six_matrices(monkeypatch, penalty, diagonal):
     monkeypatch.undo()

@@ -6,6 +6,7 @@ import oracles
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.linalg import block_diag
 from sklearn.covariance import graphical_lasso
 from sklearn.exceptions import ConvergenceWarning
 
@@ -118,6 +119,23 @@ def test_every_size_around_the_vector_width(p):
     assert_optimal(S, solution)
     np.testing.assert_allclose(solution.covariance @ solution.precision, np.eye(p), atol=1e-12)
     np.testing.assert_array_equal(solution.sparse_precision.toarray(), solution.precision)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("diagonal", [None, LinearDiagonal(0.1)])
+@pytest.mark.parametrize("tol", [1e-3, 1e-4, 1e-8])
+def test_lone_small_large_and_nearly_singular_components_together(weighted, diagonal, tol):
+    rng = np.random.default_rng(0)
+    twins = np.full((3, 3), 1e4) + 1e-2 * np.eye(3)  # Beyond float32 at this alpha.
+    parts = [factor_correlation(60, p, p) for p in (1, 1, 2, 7, 33, 128, 129, 200)]
+    S = block_diag(*parts, twins)
+    order = rng.permutation(len(S))
+    S, weights = S[np.ix_(order, order)], rng.choice([0.25, 1, 2, np.inf], S.shape)
+    penalty = L1(0.1, weights=np.minimum(weights, weights.T), negative=2) if weighted else L1(0.1)
+    solution = solve(S, penalty, diagonal=diagonal, tol=tol)
+    assert_optimal(S, solution, tol)
+    expected = oracles.objective(S, solution.precision, solution.penalty, solution.diagonal)
+    assert solution.objective == pytest.approx(expected, abs=1e-6)
 
 
 def test_shuffled_components_are_solved_apart():

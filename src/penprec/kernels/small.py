@@ -43,9 +43,12 @@ def solve_components(
 ) -> tuple[Indices, Floats, Floats, float, float, int, Indices, Indices]:
     """Split a lasso, and solve each component that is small and that float32 can certify.
 
-    Each may have the residual `tol`, and its share of `gap`. Returns the pairs, the values and the
-    covariances of the precision matrix, in which the other variables are isolated; the residual,
-    the gap and the sweeps; and the other variables in order, with the end of each component.
+    It is one function because each further level of calls would compile the sweeps again.
+
+    Each component may have the residual `tol`, and its share of `gap`. Returns the pairs, the
+    values and the covariances of the precision matrix, in which the other variables are isolated;
+    the residual, the gap and the sweeps; and the other variables in order, with the end of each
+    component.
     """
     p = len(S)
     order, ends = order_by_component(S, widths, deviations)
@@ -81,11 +84,11 @@ def solve_components(
             sweep.start_vectors(vectors)
             neighbours = np.zeros((size, stride + 1), np.uint32)
             progress = np.zeros(sweep.PROGRESS_SIZE)
-            goal, status, own_gap = tol, sweep.REACHED, gap * size / p
+            goal, status, own_gap, adapt = tol, sweep.REACHED, gap * size / p, size > 1
             while not solved and status == sweep.REACHED:
                 status = sweep.ascend(
                     W, block, bounds, vectors, neighbours, coefficients, progress, goal,
-                    min(max_sweeps, MAX_SWEEPS), size > 0, NOISE / tol, 0.0,
+                    min(max_sweeps, MAX_SWEEPS), adapt, NOISE / tol, 0.0,
                 )  # fmt: skip
                 if status != sweep.REACHED and status != sweep.AT_NOISE:
                     break
@@ -95,17 +98,9 @@ def solve_components(
                 solved = residual <= tol and its_gap <= own_gap
                 if solved:
                     count = place_entries(
-                        pairs,
-                        entries,
-                        S,
-                        variables,
-                        own,
-                        variables,
-                        found,
-                        values,
-                        covariances,
-                        count,
-                    )
+                        pairs, entries, S, variables, own, variables,
+                        found, values, covariances, count,
+                    )  # fmt: skip
                     worst_residual, total_gap = max(worst_residual, residual), total_gap + its_gap
                     most_sweeps = max(most_sweeps, integer(progress[sweep.SWEEPS]))
         if not solved:

@@ -12,8 +12,15 @@ from penprec.kernels.compile import helper, integer, kernel
 from penprec.kernels.lanes import LANES, largest, load, magnitude, maximum, store, zero
 from penprec.kernels.rows import aligned_zeros, combine_rows
 from penprec.kernels.span import span
-from penprec.kernels.tiles import prefetch, transpose_tile
-from penprec.kernels.working_set import admit, find_violators, keep_largest
+from penprec.kernels.tiles import transpose_tile
+from penprec.kernels.working_set import (
+    admit,
+    drop_zeros,
+    find_violators,
+    keep_largest,
+    recall,
+    remember,
+)
 from penprec.typing import Floats, Indices
 
 # Rows of `vectors`, one entry a variable. MARGIN is the Schur complement over 1 + ‖β‖²: the
@@ -28,6 +35,7 @@ REACHED, OUT_OF_SWEEPS, AT_NOISE, SINGULAR, STRAINED, PAUSED, CROWDED = range(7)
 
 WORK_PER_CALL = 2e9  # Multiplications before returning to Python, which may then see Ctrl-C.
 FIRST_FLOOR = 0.005
+FIRST_ADMITTED = 24  # Violators admitted at once. A larger working set may double.
 
 
 @kernel
@@ -85,30 +93,6 @@ def _column_sums(
         length += coefficient * coefficient
         overlap -= coefficient * W[j, i]
     return quadratic, length, overlap
-
-
-@helper
-def _store_coefficients(
-    neighbours: Indices,
-    coefficients: Floats,
-    j: int,
-    members: Indices,
-    beta: Floats,
-    size: int,
-    growing: bool,
-) -> None:
-    """Keep the non-zeros of β. While W grows, earlier columns get theirs as a first guess."""
-    capacity = coefficients.shape[1]
-    for at in span(0, size, LANES):
-        store(neighbours[j], at, load(members, at))
-        store(coefficients[j], at, load(beta, at))
-    neighbours[j, capacity] = size
-    for a in span(0, size if growing else 0, 1):
-        i = members[a]
-        end = neighbours[i, capacity]
-        if end < capacity:
-            neighbours[i, end], neighbours[i, capacity] = j, end + 1
-            coefficients[i, end] = beta[a]
 
 
 @helper
@@ -178,7 +162,8 @@ def ascend(
     scratch = aligned_zeros(1, SCRATCH_ROWS + 1, capacity + LANES, W.dtype)[0]
     wide = aligned_zeros(1, 2, 2 * stride, W.dtype)[0]
     indices = np.zeros((4, stride + LANES), np.uint32)
-    members, support, violators, barred = indices[0], indices[1], indices[2], indices[3]
+    members, support, violators = indices[0], indices[1], indices[2]
+    barred = indices[3, : stride // LANES]  # A bit for j and for each member.
     beta, factors, column, excesses = scratch[BETA], scratch[SCRATCH_ROWS], wide[0], wide[1]
 
     pause_at = progress[WORK] + WORK_PER_CALL
@@ -195,28 +180,16 @@ def ascend(
             if progress[WORK] > pause_at:
                 return PAUSED
             limit, wanted_variance = j if growing else p, vectors[VARIANCE, j]
-            for at in span(0, stride // LANES, 1):
-                barred[at] = 0
-            barred[j // LANES] = 1 << (j % LANES)
             known, count, ridge = integer(0), integer(0), bend * vectors[DAMPED, j]
-            size = integer(neighbours[j, capacity])
-            for at in span(0, size, LANES):
-                store(members, at, load(neighbours[j], at))
-                store(beta, at, load(coefficients[j], at))
+            size = recall(neighbours, coefficients, j, members, beta, barred)
             while True:
                 admit(W, S, bounds, scale, j, members, known, size, gram, scratch, barred, ridge)
-                for at in span(0, 0 if known else limit, LANES):  # They arrive during the solve.
-                    prefetch(S, j * stride + at)
-                    prefetch(W, j * stride + at)
                 # A small set is solved well at little cost, which can save a sweep.
                 own_accuracy = accuracy * min(1.0, (size + 1) / 64)
                 tolerance, passes = solve_working_set(
                     gram, scratch, size, wanted_variance, floor[j], own_accuracy, ceiling, noise
                 )
-                count = integer(0)
-                for a in span(0, size, 1):
-                    support[np.uintp(count)], factors[np.uintp(count)] = members[a], beta[a]
-                    count += beta[a] != 0
+                count = drop_zeros(members, beta, size, support, factors)
                 combine_rows(W, support, factors, integer(0), count, integer(0), limit, column)
                 progress[WORK] += passes * size * size + (count + 4) * limit
                 found = find_violators(
@@ -224,7 +197,7 @@ def ascend(
                 )
                 if not found:
                     break
-                admitted = min(found, max(24, count))
+                admitted = min(found, max(FIRST_ADMITTED, count))
                 if size + admitted > capacity:
                     return CROWDED
                 if admitted < found:
@@ -239,7 +212,7 @@ def ascend(
                 return SINGULAR
             if growing and variance > 1.1 * wanted_variance and not progress[PERSIST]:
                 return STRAINED
-            _store_coefficients(neighbours, coefficients, j, support, factors, count, growing)
+            remember(neighbours, coefficients, j, support, factors, count, growing)
             schur = variance - quadratic
             vectors[SCHUR, j], vectors[MARGIN, j] = schur, schur / length
             if bend:

@@ -1,14 +1,68 @@
-"""Find the entries of a column that violate the box, and admit them to its working set."""
+"""The working set of a column: its last non-zeros, and the entries that violate the box."""
 
 import numpy as np
 
 from penprec.kernels.column import BETA, HIGH, LOW
-from penprec.kernels.compile import helper
+from penprec.kernels.compile import helper, integer
 from penprec.kernels.lanes import LANES, load, lowest_bit, positive_bits, store, zero
 from penprec.kernels.rows import box_excess
 from penprec.kernels.span import span
-from penprec.kernels.tiles import QUAD, gather_square
+from penprec.kernels.tiles import QUAD, gather_square, prefetch
 from penprec.typing import Floats, Indices
+
+
+@helper
+def recall(
+    neighbours: Indices,
+    coefficients: Floats,
+    j: int,
+    members: Indices,
+    beta: Floats,
+    barred: Indices,
+) -> int:
+    """Start the working set from the last non-zeros of column j, and return their number."""
+    for at in span(0, len(barred), 1):
+        barred[at] = 0
+    barred[j // LANES] = 1 << (j % LANES)
+    size = integer(neighbours[j, coefficients.shape[1]])
+    for at in span(0, size, LANES):
+        store(members, at, load(neighbours[j], at))
+        store(beta, at, load(coefficients[j], at))
+    return size
+
+
+@helper
+def drop_zeros(members: Indices, beta: Floats, size: int, support: Indices, factors: Floats) -> int:
+    """Copy the members that have a coefficient, with it, and return their number."""
+    count = 0
+    for a in span(0, size, 1):
+        support[np.uintp(count)], factors[np.uintp(count)] = members[a], beta[a]
+        count += beta[a] != 0
+    return count
+
+
+@helper
+def remember(
+    neighbours: Indices,
+    coefficients: Floats,
+    j: int,
+    support: Indices,
+    factors: Floats,
+    count: int,
+    growing: bool,
+) -> None:
+    """Keep the non-zeros of β. While W grows, earlier columns get theirs as a first guess."""
+    capacity = coefficients.shape[1]
+    for at in span(0, count, LANES):
+        store(neighbours[j], at, load(support, at))
+        store(coefficients[j], at, load(factors, at))
+    neighbours[j, capacity] = count
+    for a in span(0, count if growing else 0, 1):
+        i = support[a]
+        end = neighbours[i, capacity]
+        if end < capacity:
+            neighbours[i, end], neighbours[i, capacity] = j, end + 1
+            coefficients[i, end] = factors[a]
 
 
 @helper
@@ -109,3 +163,6 @@ def admit(
         gram[a >> 4, a, a & 15] += (
             ridge * bounds[0, row, i] * (np.float64(scale[i]) * scale[j]) ** 2
         )
+    for at in span(0, 0 if known else W.shape[1], LANES):  # Row j arrives during the solve.
+        prefetch(S, j * W.shape[1] + at)
+        prefetch(W, j * W.shape[1] + at)
