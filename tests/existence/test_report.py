@@ -19,6 +19,7 @@ from penprec.existence import (
     procedure,
     scaling,
 )
+from penprec.existence.geometry import Geometry
 from penprec.moments import Moments, empirical
 from penprec.penalties import (
     L1,
@@ -300,3 +301,14 @@ def test_a_path_shares_the_search_without_changing_a_verdict(monkeypatch):
     assert 0 < sum(needs_diagonal) < len(path) and needs_diagonal == sorted(needs_diagonal)
     assert all(report.verify() for report in together)
     assert len(calls) < len(path) / 2
+
+
+@pytest.mark.parametrize("n_samples", [None, 50, 5000])
+@pytest.mark.parametrize(("rank", "p"), [(20, 40), (20, 780), (400, 780), (779, 780)])
+@pytest.mark.parametrize("least", [-1e-8, 0.0, 1e-7])
+def test_definiteness_follows_the_eigenvalues_whatever_n_samples_says(least, rank, p, n_samples):
+    S = covariance(data(rank + 1, p))
+    S += least * np.diag(S.diagonal())
+    units = np.geomspace(1e-6, 1e6, p)
+    geometry = Geometry(Moments.from_matrix(S * np.outer(units, units), n_samples))
+    assert (geometry.semidefinite, geometry.definite) == (least >= 0, least > 0)

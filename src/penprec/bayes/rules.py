@@ -26,7 +26,6 @@ from penprec.typing import Floats, Indices
 _TIE = 4 * EPSILON
 #: A rate that covers any dependence, since a variable adds at most 1 to a nullity.
 _AMPLE_RATE = 2.0
-_FEWEST_STEPS = 20
 
 
 class Rules:
@@ -170,8 +169,7 @@ class Rules:
         geometry, rates = self.geometry, self.rates
         box = Box.linear(geometry, rates, np.arange(geometry.p), LOWER)
         # A box that is one point needs a look and no search.
-        steps = max(FULL.eigendecompositions(geometry.p), _FEWEST_STEPS)
-        steps = steps if (box.low < box.high).any() else 0
+        steps = FULL.indefinite_steps(geometry.p) if (box.low < box.high).any() else 0
         return separate(box, geometry.margin, steps).point is not None
 
     def _matroid(self) -> ProprietyReport | None:

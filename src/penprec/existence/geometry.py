@@ -138,12 +138,23 @@ class Geometry:
         whole *= inverse
         return whole
 
-    def _exceeds(self, margin: float) -> bool:
-        """Tell whether every eigenvalue of the correlation matrix is above `margin`."""
-        if self._matrix is None or not self.all_vary:
-            return is_definite(self._whole(), margin)
-        # Scaling the variables does not change a Cholesky factorisation's accuracy.
-        return is_definite(self._matrix.copy(), margin * self.variances)
+    def _least_pivot(self, shift: float) -> float:
+        """Factorise the correlation matrix plus `shift` · I; return 0 unless that is definite.
+
+        A pivot is a bound from above on the least eigenvalue.
+        """
+
+        def compute() -> float:
+            if self._matrix is None or not self.all_vary:
+                matrix, units = self._whole(), np.ones(self.p)
+            else:  # Scaling the variables does not change a Cholesky factorisation's accuracy.
+                matrix, units = self._matrix.copy(), self.variances
+            matrix = np.ascontiguousarray(matrix)  # So that the factor takes its place.
+            if not is_definite(matrix, -shift * units):
+                return 0.0
+            return float((matrix.diagonal() / np.sqrt(units)).min() ** 2)
+
+        return self.remember(("pivot", shift), compute)
 
     def independent(self, variables: Indices) -> bool:
         """Tell whether these variables' block of S is positive definite."""
@@ -161,7 +172,10 @@ class Geometry:
             return False
         if self.p > _CHUNK and not self.independent(np.arange(self.p // 3)):
             return False
-        return self._exceeds(self.margin)
+        # Where S is likely singular, the factorisation that proves it semidefinite also shows that.
+        if (self.n_samples or math.inf) <= self.p and self._least_pivot(self.slack) < self.margin:
+            return False
+        return self._least_pivot(-self.margin) > 0
 
     @lazy
     def _low_rank(self) -> Floats:
@@ -175,8 +189,10 @@ class Geometry:
         """A bound on that factor's error in the spectral norm."""
         squares = 0.0
         for rows, error in self._row_blocks():
-            error -= self._low_rank[:, rows].T @ self._low_rank
-            squares += np.vdot(error, error)
+            lower = error[:, : rows[-1] + 1]  # What lies left of the diagonal block counts twice.
+            lower = lower - self._low_rank[:, rows].T @ self._low_rank[:, : rows[-1] + 1]
+            lower[:, : rows[0]] *= math.sqrt(2)
+            squares += np.vdot(lower, lower)
         return squares**0.5
 
     def _row_blocks(self) -> Iterator[tuple[Indices, Floats]]:
@@ -188,9 +204,12 @@ class Geometry:
     def _semidefinite_within(self, tolerance: float) -> bool:
         if not self.all_vary and self.block(self.constants, np.arange(self.p)).any():
             return False
-        if self.p > 3 * _CHUNK and self._low_rank_error <= tolerance:
-            return True  # At low rank, this costs far less than a full factorisation.
-        return self._exceeds(-tolerance)
+        if self.p <= 3 * _CHUNK:
+            return self._least_pivot(tolerance) > 0
+        # Either is a proof. Only at low rank does the factor cost less than a full factorisation.
+        if self.independent(np.arange(self.p // 8)):
+            return self._least_pivot(tolerance) > 0 or self._low_rank_error <= tolerance
+        return self._low_rank_error <= tolerance or self._least_pivot(tolerance) > 0
 
     @property
     def semidefinite(self) -> bool:
