@@ -1,6 +1,6 @@
 """Symmetric matrices: a sparse form, and dense factorisations."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -31,6 +31,17 @@ class Entries(NamedTuple):
     def from_diagonal(cls, diagonal: Floats) -> Self:
         size = len(diagonal)
         return cls(size, np.tile(np.arange(size, dtype=np.int32), (2, 1)), diagonal)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self], groups: list[Indices]) -> Self:
+        """Return the matrix with these blocks on the groups of a partition, and zeros between."""
+        diagonal = np.empty(sum(part.size for part in parts))
+        pairs, values = [cls.from_diagonal(diagonal).pairs], [diagonal]
+        for part, group in zip(parts, groups, strict=True):
+            diagonal[group] = part.diagonal
+            pairs.append(group.astype(np.int32).take(part.edges))
+            values.append(part.edge_values)
+        return cls(len(diagonal), np.hstack(pairs), np.concatenate(values))
 
     @property
     def diagonal(self) -> Floats:
