@@ -129,6 +129,29 @@ def test_l0_reaches_a_coordinate_wise_optimum():
     assert 5 < np.count_nonzero(np.triu(precision, 1)) < 40
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"negative": 0.5}, {"weights": 1 + np.add.outer(*[np.arange(150)] * 2) % 3 / 4}]
+)
+def test_no_single_entry_improves_an_l0_fit_with_many_components(options):
+    S, penalty = oracles.correlation(genes(150)), pen.L0(0.15, **options)
+    solution = solve(S, penalty, diagonal="auto", n_samples=83, tol=1e-8)
+    precision, diagonal = solution.precision, solution.diagonal
+    graph = pen.L1(1, weights=np.where(precision == 0, np.inf, 0))
+    assert solution.converged and solution.n_edges > 30
+    assert oracles.residual(S, precision, graph, diagonal) <= 1e-8
+    W, (i, j) = np.linalg.inv(precision), np.triu_indices(150, 1)
+    # Each pair's move on a grid, by the determinant of a rank-two update.
+    moves = np.vstack([np.linspace(-3, 3, 200)[:, None] + 0 * i, -precision[i, j]])
+    ratios = (1 + moves * W[i, j]) ** 2 - moves**2 * W[i, i] * W[j, j]
+
+    def charge(values):
+        weights = np.broadcast_to(options.get("weights", 1), S.shape)[i, j]
+        return 0.3 * weights * ((values > 0) + options.get("negative", 1) * (values < 0))
+
+    gains = np.log(np.maximum(ratios, 1e-300)) - 2 * moves * S[i, j]
+    assert (gains - charge(precision[i, j] + moves) + charge(precision[i, j])).max() <= 1e-7
+
+
 @pytest.mark.parametrize("penalty", [pen.L1(0.1), pen.MCP(0.1), pen.Log(0.03)], ids=repr)
 @pytest.mark.parametrize(("p", "diagonal"), [(30, None), (120, pen.LogDiagonal(0.4))])
 def test_partial_correlations_are_stationary_in_any_units(penalty, p, diagonal):
