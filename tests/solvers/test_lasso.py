@@ -175,6 +175,25 @@ def test_dense_convex_fits_on_genes(penalty):
     assert_optimal(S, solve(S, penalty))
 
 
+@pytest.mark.parametrize("diagonal", [None, LinearDiagonal(0.3)], ids=repr)
+@pytest.mark.parametrize("standardise", [False, True])
+@pytest.mark.parametrize("alpha", [1e-3, 1, 100])
+def test_a_plain_ridge_needs_no_dense_newton_step(alpha, standardise, diagonal):
+    R, units = factor_correlation(20, 40), np.outer(*[np.geomspace(0.2, 5, 40)] * 2)
+    penalty = Ridge(alpha, positive=2, negative=2)
+    solution = solve(R * units, penalty, diagonal=diagonal, standardise=standardise, tol=1e-7)
+    S, scale = (R, units) if standardise else (R * units, 1)
+    precision = solution.precision * scale
+    assert solution.converged and solution.n_iter == 0
+    assert oracles.residual(S, precision, penalty, diagonal) <= 1e-7
+
+
+@pytest.mark.parametrize("spread", [1e2, 1e4, 1e6])
+def test_a_ridge_in_units_too_uneven_for_eigenvalues(spread):
+    S = factor_correlation(30, 12) * np.outer(*[np.geomspace(1 / spread, spread, 12)] * 2)
+    assert_optimal(S, solve(S, Ridge(0.1)))
+
+
 @pytest.mark.parametrize("unit", [1e-8, 1e-4, 1e4, 1e8])
 @pytest.mark.parametrize("l1_ratio", [0, 0.5])
 def test_quadratic_penalties_in_any_units(l1_ratio, unit):

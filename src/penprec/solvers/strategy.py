@@ -16,6 +16,7 @@ from penprec.solvers.counting import search_edges
 from penprec.solvers.newton import newton
 from penprec.solvers.outcome import Outcome, Target
 from penprec.solvers.reweighting import Reweighting
+from penprec.solvers.ridge import fit_ridge, ridge_strength
 from penprec.typing import Floats
 
 MAX_LASSO_SWEEPS = 600
@@ -125,43 +126,70 @@ def _shrunk_inverse(block: Block) -> Entries:
     return best
 
 
+def _plain_inverse(block: Block) -> Entries | None:
+    """Return the estimate under no off-diagonal penalty, if S with its diagonal is definite."""
+    factor = cholesky(block.S + np.diag(1 - block.variances))
+    return None if factor is None else Entries.from_dense(invert_factor(factor))
+
+
+def _smooth_start(block: Block, target: Target, start: Entries | None) -> Entries | None:
+    """Return where Newton's method starts if there is no kink, or None if the sweeps must run."""
+    if block.penalty.is_linear:
+        return _plain_inverse(block)
+    strength = ridge_strength(block)
+    fitted = fit_ridge(block, strength, target, start) if strength else None
+    return fitted or start or _shrunk_inverse(block)
+
+
+def _follow(
+    block: Block, weight: float, target: Target, max_iter: int, start: Entries | None, used: int = 0
+) -> Outcome:
+    """Reweight, and finish by Newton's method. `used` iterations are already spent."""
+    outcome = _reweight(block, weight, target, max_iter - used, start).after(used)
+    return _finish(block, outcome, target, max_iter)
+
+
+def _solve_sharp(
+    block: Block, weight: float, target: Target, max_iter: int, start: Entries | None
+) -> Outcome:
+    """Solve under a penalty with a jump or an infinite slope at zero."""
+    used = 0
+    if start is None:
+        start, _, _, used, _ = _gentle_start(block, weight, min(max_iter // 2, MAX_GENTLE_SWEEPS))
+    if block.penalty.counts_edges:
+        return search_edges(block, start, target, max_iter - used).after(used)
+    is_definite = block.objective(start) > -math.inf
+    return _follow(block, weight, target, max_iter, start if is_definite else None, used)
+
+
+def _typical_slope(block: Block) -> float:
+    size = 0.2 * (1 if block.partial else np.median(block.units) ** 2)
+    return float(block.penalty.derivative(np.array([size]))[0])
+
+
+def _solve_by_reweighting(
+    block: Block, weight: float, target: Target, max_iter: int, start: Entries | None
+) -> Outcome:
+    penalty, slope = block.penalty, slope_at_zero(block.penalty)
+    if slope == math.inf or (penalty.counts_edges and not penalty.is_linear):
+        return _solve_sharp(block, weight, target, max_iter, start)
+    if penalty.is_convex:  # Its slope grows, so the lasso at the slope at zero would be too dense.
+        return _follow(block, _typical_slope(block), target, max_iter, start)
+    if start is not None or weight == slope:
+        return _follow(block, weight, target, max_iter, start)
+    outcomes = (_follow(block, each, target, max_iter, None) for each in (weight, slope))
+    return max(outcomes, key=lambda each: (each.converged, block.objective(each.entries)))
+
+
 def solve_block(
     block: Block, weight: float, target: Target, max_iter: int, start: Entries | None
 ) -> Outcome:
     """Solve a block whose estimate is known to exist. `weight` is the entry threshold."""
-    penalty = block.penalty
     is_smooth = weight == 0 and block.multipliers.max() < math.inf
-    if is_smooth and penalty.is_linear:
-        factor = cholesky(block.S + np.diag(1 - block.variances))
-        if factor is not None:
-            start = Entries.from_dense(invert_factor(factor))
-            return newton(block, start, target, min(max_iter, MAX_NEWTON_STEPS))
-    bend = 0.0 if is_lasso(penalty, block.diagonal, block.partial) else _bend(block, weight)
-    if bend is not None:
-        outcome = sweep_lasso(block, weight, target, max_iter, start, bend)
-        return _finish(block, outcome, target, max_iter)
-    if is_smooth and not penalty.is_linear:
-        start = start or _shrunk_inverse(block)
-        return newton(block, start, target, min(max_iter, MAX_NEWTON_STEPS))
-    slope = math.inf if penalty.counts_edges and not penalty.is_linear else slope_at_zero(penalty)
-
-    def from_weight(weight: float, start: Entries | None, used: int = 0) -> Outcome:
-        outcome = _reweight(block, weight, target, max_iter - used, start).after(used)
-        return _finish(block, outcome, target, max_iter)
-
-    if slope == math.inf:
-        used = 0
-        if start is None:
-            start, _, _, used, _ = _gentle_start(
-                block, weight, min(max_iter // 2, MAX_GENTLE_SWEEPS)
-            )
-        if penalty.counts_edges:
-            return search_edges(block, start, target, max_iter - used).after(used)
-        return from_weight(weight, start if block.objective(start) > -math.inf else None, used)
-    if penalty.is_convex:  # Its slope grows, so the lasso at the slope at zero would be too dense.
-        typical_size = 0.2 * (1 if block.partial else np.median(block.units) ** 2)
-        return from_weight(float(penalty.derivative(np.array([typical_size]))[0]), start)
-    if start is not None or weight == slope:
-        return from_weight(weight, start)
-    outcomes = from_weight(weight, None), from_weight(slope, None)
-    return max(outcomes, key=lambda each: (each.converged, block.objective(each.entries)))
+    if is_smooth and (near := _smooth_start(block, target, start)) is not None:
+        return newton(block, near, target, min(max_iter, MAX_NEWTON_STEPS))
+    bend = 0.0 if is_lasso(block.penalty, block.diagonal, block.partial) else _bend(block, weight)
+    if bend is None:
+        return _solve_by_reweighting(block, weight, target, max_iter, start)
+    outcome = sweep_lasso(block, weight, target, max_iter, start, bend)
+    return _finish(block, outcome, target, max_iter)
