@@ -12,6 +12,8 @@ from penprec.kernels.blocks import scatter_symmetric
 from penprec.typing import Floats, Indices
 
 _FACTOR_PACK = 128
+# Once size³ is below this much for each edge, looking for blocks costs more than it saves.
+_CUBE_PER_EDGE = 15_000
 
 
 class Entries(NamedTuple):
@@ -35,7 +37,7 @@ class Entries(NamedTuple):
     @classmethod
     def joined(cls, parts: Sequence[Self], groups: list[Indices]) -> Self:
         """Return the matrix with these blocks on the groups of a partition, and zeros between."""
-        diagonal = np.empty(sum(part.size for part in parts))
+        diagonal: Floats = np.empty(sum(part.size for part in parts))
         pairs, values = [cls.from_diagonal(diagonal).pairs], [diagonal]
         for part, group in zip(parts, groups, strict=True):
             diagonal[group] = part.diagonal
@@ -113,7 +115,7 @@ class Entries(NamedTuple):
         if self.size <= 3 * _FACTOR_PACK:
             return iter([(np.arange(self.size), self)])
         groups = packed_groups(component_labels(self.edges, self.size), _FACTOR_PACK)
-        return zip(groups, self.split(groups), strict=True)
+        return zip(groups, self.split(groups) if len(groups) > 1 else [self], strict=True)
 
     def factors(self) -> Iterator[tuple[Indices, Floats | None]]:
         """Yield the variables and the Cholesky factor of each independent block."""
@@ -124,7 +126,9 @@ class Entries(NamedTuple):
         """Return the log determinant, or −∞ unless the matrix is positive definite."""
         if len(self.values) == self.size:
             return float(np.log(self.values).sum())
-        factors = (factor for _, factor in self.factors())
+        is_crowded = self.size**3 <= _CUBE_PER_EDGE * len(self.edge_values)
+        parts = [self] if is_crowded else (part for _, part in self.blocks())
+        factors = (cholesky(part.to_dense(), overwrite=True) for part in parts)
         return sum(-np.inf if factor is None else log_determinant(factor) for factor in factors)
 
     def inverse(self) -> Floats:

@@ -145,6 +145,7 @@ class Geometry:
         """
 
         def compute() -> float:
+            units: Floats
             if self._matrix is None or not self.all_vary:
                 matrix, units = self._whole(), np.ones(self.p)
             else:  # Scaling the variables does not change a Cholesky factorisation's accuracy.
