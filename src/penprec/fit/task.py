@@ -87,6 +87,7 @@ class Task:
         given = None if self.diagonal == "auto" else self.diagonal
         if self._sweeps_can_prove_existence(penalty, given):
             problem = self.problem(penalty, given)
+            problem.may_lack_maximum = True
             sweeps = min(self.max_iter, HOPEFUL_SWEEPS)
             result = problem.solve(warm or sweep_lasso, self.tol, sweeps, None if warm else start)
             if result.outcome.converged:

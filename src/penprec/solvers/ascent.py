@@ -154,6 +154,8 @@ class Ascent:
                 continue
             elif status != sweep.PAUSED:
                 return status
+            elif self.block.may_lack_maximum and self.progress[sweep.PERSIST]:
+                return sweep.SINGULAR  # S is far from definite, and the existence check is quicker.
 
     def entries(self) -> Entries:
         """Return the current precision matrix."""

@@ -16,13 +16,15 @@ class Block(Charges):
     """Penalties with their covariance matrix.
 
     That is `source` at `indices`, times `normaliser` on both sides, which makes the fitted
-    variances about 1. `variables` are their positions in the whole problem.
+    variances about 1. `variables` are their positions in the whole problem. `may_lack_maximum`
+    says that the estimate is not yet known to exist.
     """
 
     source: Floats
     indices: Indices
     normaliser: Floats
     variables: Indices
+    may_lack_maximum: bool = False
 
     @lazy
     def S(self) -> Floats:

@@ -36,6 +36,7 @@ class Problem:
     diagonal: DiagonalPenalty | None
     partial: bool = False
     standardise: bool = False
+    may_lack_maximum: bool = False
 
     def __post_init__(self) -> None:
         moments, penalty = self.moments, self.penalty
@@ -105,7 +106,7 @@ class Problem:
         return Block(
             self.units.take(variables), self.penalty, multipliers,
             self.diagonal and self.diagonal.take(variables), self.partial,
-            source, indices, self.normaliser.take(variables), variables,
+            source, indices, self.normaliser.take(variables), variables, self.may_lack_maximum,
         )  # fmt: skip
 
     def charges(self) -> Charges:

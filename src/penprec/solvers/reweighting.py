@@ -16,6 +16,8 @@ from penprec.solvers.outcome import Outcome, Target
 REVIEW_EVERY = 100
 # Below this gain a variable between reviews, Newton's method finishes sooner.
 SLOW_GAIN = 3e-6
+# So it does after this many multiplications, which only dense and ill-conditioned sweeps reach.
+WORK_PER_CUBE, LEAST_WORK = 5000, 3e10
 MAX_FALLS = 4
 LARGEST_CHANGE = 1.5
 
@@ -92,6 +94,8 @@ class Reweighting:
                 if not can_improve:
                     return outcome.after(sweeps)
                 goal = max(next_goal(error, outcome.residual, outcome.gap, target), 0.08 * error)
+            if ascent.progress[sweep.WORK] > WORK_PER_CUBE * entries.size**3 + LEAST_WORK:
+                break
             if sweeps >= review_at:
                 review_at = sweeps + REVIEW_EVERY
                 value = self.block.objective(entries)

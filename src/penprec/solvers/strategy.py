@@ -22,7 +22,7 @@ from penprec.typing import Floats
 MAX_LASSO_SWEEPS = 600
 MAX_START_SWEEPS = 50
 MAX_GENTLE_SWEEPS = 400
-MAX_NEWTON_STEPS = 200
+MAX_NEWTON_STEPS = 400
 _ROUGH = Target(residual=1e-2, gap=1.0)
 
 
