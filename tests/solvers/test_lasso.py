@@ -1,5 +1,7 @@
 """Convex fits against independent solvers and the optimality conditions."""
 
+from types import SimpleNamespace
+
 import cvxpy as cp
 import numpy as np
 import oracles
@@ -11,7 +13,9 @@ from sklearn.covariance import graphical_lasso
 from sklearn.exceptions import ConvergenceWarning
 
 from penprec import ExistenceError, datasets, solve
+from penprec.kernels import sweep
 from penprec.penalties import L1, MTP2, AdaptiveL1, Bridge, ElasticNet, LinearDiagonal, Ridge
+from penprec.solvers import ascent
 
 
 def factor_correlation(n, p, seed=0):
@@ -121,6 +125,15 @@ def test_every_size_around_the_vector_width(p):
     np.testing.assert_array_equal(solution.sparse_precision.toarray(), solution.precision)
 
 
+@pytest.mark.parametrize("alpha", [3e-4, 1e-4])
+def test_sweeps_that_stall_in_float32_go_on_in_float64(alpha):
+    X = datasets.load_khan().X
+    S = oracles.correlation(X[:, np.sort(np.argsort(X.var(axis=0))[-500:])[:100]])
+    solution = solve(S, L1(alpha))
+    assert_optimal(S, solution)
+    assert solution.n_iter < 100
+
+
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("diagonal", [None, LinearDiagonal(0.1)])
 @pytest.mark.parametrize("tol", [1e-3, 1e-4, 1e-8])
@@ -226,6 +239,17 @@ def test_the_sweeps_never_vouch_for_an_unbounded_problem(alpha, existence):
     else:
         with pytest.raises(ExistenceError):
             solve(INDEFINITE, L1(alpha), existence=existence)
+
+
+def test_sweeps_far_from_any_maximum_give_way_to_the_existence_check(monkeypatch):
+    noise = np.triu(np.random.default_rng(0).uniform(-0.5, 0.5, (200, 200)), 1)
+    statuses, ascend = [], sweep.ascend
+    spy = SimpleNamespace(**vars(sweep))
+    spy.ascend = lambda *arguments: statuses.append(ascend(*arguments)) or statuses[-1]
+    monkeypatch.setattr(ascent, "sweep", spy)
+    with pytest.raises(ExistenceError, match="indefinite"):
+        solve(np.eye(200) + noise + noise.T, L1(0.03))
+    assert statuses.count(sweep.PAUSED) == 1
 
 
 def test_the_adaptive_lasso_is_the_lasso_weighted_by_its_pilot():

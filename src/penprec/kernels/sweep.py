@@ -229,6 +229,8 @@ def ascend(
             progress[_WORST_STEP] = max(progress[_WORST_STEP], change)
 
         at_noise = progress[_WORST_STEP] < 16 * noise and not progress[_FLOORED]
+        # An ill-conditioned W magnifies float32's rounding, which then shows only as stalls.
+        at_noise |= noise > 1e-10 and progress[STALLS] > 3
         _close_sweep(progress, vectors, p, adapt)
         if growing:
             continue
