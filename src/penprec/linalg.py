@@ -36,8 +36,11 @@ class Entries(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence[Self], groups: list[Indices]) -> Self:
-        """Return the matrix with these blocks on the groups of a partition, and zeros between."""
-        diagonal: Floats = np.empty(sum(part.size for part in parts))
+        """Return the matrix with these blocks on their groups, and zeros between.
+
+        Where groups share a variable, the later one gives its diagonal entry.
+        """
+        diagonal: Floats = np.empty(max(group.max() for group in groups) + 1)
         pairs, values = [cls.from_diagonal(diagonal).pairs], [diagonal]
         for part, group in zip(parts, groups, strict=True):
             diagonal[group] = part.diagonal

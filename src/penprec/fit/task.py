@@ -118,7 +118,8 @@ class Task:
 
     def _solution(self, problem: Problem, result: Result, report: ExistenceReport) -> Solution:
         names, n_samples = self.moments.names, self.moments.n_samples
-        return Solution(result, problem.charges(), problem.is_convex, report, names, n_samples)
+        charges = problem.charges(problem.deviations)
+        return Solution(result, charges, problem.is_convex, report, names, n_samples)
 
     def warn_unless_converged(self, solution: Solution, stacklevel: int = 3) -> None:
         if solution.converged:

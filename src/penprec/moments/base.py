@@ -58,6 +58,8 @@ class Moments:
         if isinstance(S, cls):
             return S if n_samples is None else replace(S, n_samples=n_samples)
         matrix, names = check_covariance(S, what)
+        if matrix is S and not copy:
+            return cls(matrix, None, n_samples)
         original = np.asarray(S)
         if copy and np.may_share_memory(matrix, original):
             matrix = matrix.copy()

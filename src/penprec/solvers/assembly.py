@@ -37,10 +37,11 @@ def solve_and_join(groups: list[Indices], tasks: Iterator[tuple], rest: Result |
         parts = [_solve_part(*task) for task in tasks]
     else:
         parts = run_in_threads(_solve_part, tasks)
-    if rest is None:
-        return _join(parts, groups, sum(map(len, groups)))
-    size = rest.outcome.entries.size
-    return _join([rest, *parts], [np.arange(size), *groups], size)
+    if rest is not None:
+        parts, groups = [rest, *parts], [np.arange(rest.outcome.entries.size), *groups]
+    read = [outcome.entries.with_values(covariances) for outcome, covariances in parts]
+    outcome = Outcome.joined([part.outcome for part in parts], groups)
+    return Result(outcome, Entries.joined(read, groups).values)
 
 
 def _solve_part(
@@ -65,21 +66,3 @@ def _solve_part(
     )
     outcome = Outcome(Entries(size, *placed[:2]), residual / strictness, gap, n_iter, converged)
     return Result(outcome, placed[2])
-
-
-def _join(parts: list[Result], groups: list[Indices], size: int) -> Result:
-    """Where groups share a variable, the later one gives its diagonal entry."""
-    diagonal, variances = np.empty(size), np.empty(size)
-    pairs = [Entries.from_diagonal(diagonal).pairs]
-    values: list[Floats] = [diagonal]
-    covariances: list[Floats] = [variances]
-    for (outcome, read), group in zip(parts, groups, strict=True):
-        entries = outcome.entries
-        diagonal[group], variances[group] = entries.diagonal, read[: entries.size]
-        pairs.append(group.astype(np.int32).take(entries.edges))
-        values.append(entries.edge_values)
-        covariances.append(read[entries.size :])
-    _, residuals, gaps, n_iters, converged = zip(*(part.outcome for part in parts), strict=True)
-    joined = Entries(size, np.hstack(pairs), np.concatenate(values))
-    outcome = Outcome(joined, max(residuals), sum(gaps), max(n_iters), all(converged))
-    return Result(outcome, np.concatenate(covariances))

@@ -36,6 +36,11 @@ class Block(Charges):
     def variances(self) -> Floats:
         return self.source.diagonal()[self.indices] * self.normaliser**2
 
+    def restricted(self, group: Indices) -> "Block":
+        """Return the block on some of its variables."""
+        own = self.indices[group], self.normaliser[group], self.variables[group]
+        return Block(*self.fields_on(group), self.source, *own)
+
     def objective(self, entries: Entries) -> float:
         """Return the objective, which is −∞ unless the matrix is positive definite."""
         if not (entries.diagonal > 0).all():

@@ -9,7 +9,7 @@ import numpy as np
 from penprec.kernels.tangent import measure_edges
 from penprec.linalg import Entries
 from penprec.penalties.base import DiagonalPenalty, Penalty, weighted
-from penprec.typing import Floats
+from penprec.typing import Floats, Indices
 
 NUDGE = 1e-6  # The relative step of finite differences.
 
@@ -44,6 +44,15 @@ class Charges:
     @property
     def size(self) -> int:
         return len(self.units)
+
+    def fields_on(
+        self, variables: Indices
+    ) -> tuple[Floats, Penalty, Floats, DiagonalPenalty | None, bool]:
+        """Return the fields of the same penalties on some of the variables."""
+        multipliers, diagonal = self.multipliers, self.diagonal and self.diagonal.take(variables)
+        if multipliers.shape[1] > 1:
+            multipliers = multipliers[:, variables[:, None], variables]
+        return self.units.take(variables), self.penalty, multipliers, diagonal, self.partial
 
     def widths(self, slope: float) -> Floats:
         """Return each pair's weight at a common slope, before scaling."""

@@ -72,28 +72,15 @@ def _flip_edges(block: Block, entries: Entries) -> Entries | None:
     return Entries.from_dense(precision)
 
 
-def _restricted(block: Block, group: Indices) -> Block:
-    multipliers = block.multipliers
-    if multipliers.shape[1] > 1:
-        multipliers = multipliers[:, group[:, None], group]
-    return Block(
-        block.units[group], block.penalty, multipliers,
-        block.diagonal and block.diagonal.take(group), block.partial,
-        block.source, block.indices[group], block.normaliser[group], block.variables[group],
-    )  # fmt: skip
-
-
 def _refit(block: Block, start: Entries, target: Target, max_steps: int) -> Outcome:
     """Return the best matrix on the graph of `start`, whose components are far cheaper apart."""
     groups = packed_groups(component_labels(start.edges, start.size), _PACK_TO)
     share = target._replace(gap=target.gap / len(groups))
     outcomes = [
-        newton(_restricted(block, group), part, share, max_steps, grow=False)
+        newton(block.restricted(group), part, share, max_steps, grow=False)
         for group, part in zip(groups, start.split(groups), strict=True)
     ]
-    parts, residuals, gaps, steps, converged = zip(*outcomes, strict=True)
-    joined = Entries.joined(parts, groups)
-    return Outcome(joined, max(residuals), sum(gaps), max(steps), all(converged))
+    return Outcome.joined(outcomes, groups)
 
 
 def search_edges(block: Block, start: Entries, target: Target, max_steps: int) -> Outcome:

@@ -8,6 +8,7 @@ import numpy as np
 
 from penprec.kernels import small
 from penprec.kernels.blocks import order_by_component
+from penprec.lazy import lazy
 from penprec.linalg import Entries
 from penprec.moments import Moments
 from penprec.penalties.base import DiagonalPenalty, Penalty, weighted
@@ -29,7 +30,10 @@ _ALIKE = np.ones((1, 1, 1))
 
 @dataclass
 class Problem:
-    """Moments and bound penalties. With `standardise`, these see the correlation scale."""
+    """Moments and bound penalties. With `standardise`, these see the correlation scale.
+
+    `may_lack_maximum` says that the estimate is not yet known to exist.
+    """
 
     moments: Moments
     penalty: Penalty
@@ -55,7 +59,6 @@ class Problem:
             # The tolerance is on the scale of the sample variances, as far as rounding allows.
             shares = (moments.variances / fitted)[moments.variances > 0]
             self.strictness = max(shares.min(initial=1.0), 1e-4)
-        self.units = self.deviations * self.normaliser
         self.multipliers: Floats = _ALIKE
         if penalty.weights is not None or not penalty.positive == penalty.negative == 1:
             positive, negative = penalty.multipliers()
@@ -81,6 +84,11 @@ class Problem:
         # Without a root there is no maximum, and any scale will do.
         return np.where(abs(np.log10(fitted / start)) < 60, fitted, start)
 
+    @lazy
+    def units(self) -> Floats:
+        """The factors that turn a block's precision matrix into what the penalties see."""
+        return self.deviations * self.normaliser
+
     @property
     def is_convex(self) -> bool:
         diagonal_is_convex = self.diagonal is None or self.diagonal.is_convex
@@ -100,18 +108,13 @@ class Problem:
             source, indices = columns.T @ columns, np.arange(len(variables))
         else:
             source = self.moments.matrix
-        multipliers = self.multipliers
-        if multipliers.shape[1] > 1:
-            multipliers = multipliers[:, variables[:, None], variables]
-        return Block(
-            self.units.take(variables), self.penalty, multipliers,
-            self.diagonal and self.diagonal.take(variables), self.partial,
-            source, indices, self.normaliser.take(variables), variables, self.may_lack_maximum,
-        )  # fmt: skip
+        charges, normaliser = self.charges(self.units), self.normaliser.take(variables)
+        own = source, indices, normaliser, variables, self.may_lack_maximum
+        return Block(*charges.fields_on(variables), *own)
 
-    def charges(self) -> Charges:
-        """Return the penalties on a precision matrix in the data's units."""
-        return Charges(self.deviations, self.penalty, self.multipliers, self.diagonal, self.partial)
+    def charges(self, units: Floats) -> Charges:
+        """Return the penalties on a precision matrix that they see times `units`."""
+        return Charges(units, self.penalty, self.multipliers, self.diagonal, self.partial)
 
     def split(self, weight: float, start: Entries | None = None) -> list[Indices]:
         """Return the independent blocks at an entry threshold."""
