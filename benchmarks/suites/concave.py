@@ -33,12 +33,16 @@ def concave_case(penalty: str, name: str, kind: str, data: Data, p: int, alpha: 
 
 
 CASES = [
+    concave_case("SCAD", "grid", "simulated", simulated("grid", 200), 50, 0.15),
+    concave_case("MCP", "khan", "genes", khan, 50, 0.3),
+    concave_case("MCP", "khan", "genes", khan, 100, 0.3),
     concave_case("MCP", "hub", "simulated", simulated("hub", 120), 100, 0.2),
     concave_case("SCAD", "chain", "simulated", simulated("chain", 100), 200, 0.25),
     concave_case("MCP", "khan", "genes", khan, 300, 0.3),
     concave_case("SCAD", "khan", "genes", khan, 300, 0.4),
     concave_case("MCP", "stocks", "stocks", stored("stocks"), 452, 0.1),
     concave_case("SCAD", "stocks", "stocks", stored("stocks"), 452, 0.2),
+    concave_case("MCP", "hub", "simulated", simulated("hub", 500), 1000, 0.2),
     concave_case("MCP", "random", "simulated", simulated("random", 500), 1000, 0.12),
     concave_case("MCP", "khan", "genes", khan, 1000, 0.4),
     concave_case("SCAD", "khan", "genes", khan, 1000, 0.5),
