@@ -1,6 +1,12 @@
 """Decide whether a penalised estimate exists, from S and the penalties' tails."""
 
-from penprec.existence.decision import bind_penalties, check_existence, decide, exists_by_dual_point
+from penprec.existence.decision import (
+    bind_penalties,
+    check_existence,
+    decide,
+    exists_by_dual_point,
+    exists_by_rates,
+)
 from penprec.existence.problem import Evidence, Verdict
 from penprec.existence.report import ExistenceReport
 
@@ -12,4 +18,5 @@ __all__ = [
     "check_existence",
     "decide",
     "exists_by_dual_point",
+    "exists_by_rates",
 ]

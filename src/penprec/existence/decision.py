@@ -116,13 +116,10 @@ def decide(
     general_position: bool = False,
 ) -> ExistenceReport:
     """Decide existence for bound penalties. The report's `diagonal` is the one to fit."""
+    if report := exists_by_rates(moments, penalty, diagonal, penalise):
+        return report
     given = None if isinstance(diagonal, str) else diagonal
     rates = Rates(penalty, given, penalise, moments.n_features)
-    if moments.semidefinite and rates.least_pair_log > 1 + MARGIN:
-        # Where the off-diagonal penalty is enough, the report needs only the variances.
-        problem = Problem(Geometry(moments, keep=False), penalty, given, penalise)
-        if _UNIVERSAL.proves(problem, rates):
-            return ExistenceReport(Verdict.EXISTS, _UNIVERSAL, problem)
     problem = Problem(geometry_of(moments), penalty, given, penalise, general_position)
     can_add = isinstance(diagonal, str) and auto_suffices(problem, rates)
     evidence = find_evidence(problem, QUICK if can_add else FULL, rates)
@@ -131,6 +128,20 @@ def decide(
         proved = _UNIVERSAL.proves(problem, problem.rates())
         evidence = _UNIVERSAL if proved else find_evidence(problem)
     return ExistenceReport(evidence.verdict, evidence, problem)
+
+
+def exists_by_rates(
+    moments: Moments, penalty: Penalty | None, diagonal: Diagonal, penalise: Penalise
+) -> ExistenceReport | None:
+    """Report existence if the off-diagonal penalty is enough for any data, in any units."""
+    if not moments.semidefinite:
+        return None
+    given = None if isinstance(diagonal, str) else diagonal
+    problem = Problem(Geometry(moments, keep=False), penalty, given, penalise)
+    rates = problem.rates()
+    if rates.least_pair_log > 1 + MARGIN and _UNIVERSAL.proves(problem, rates):
+        return ExistenceReport(Verdict.EXISTS, _UNIVERSAL, problem)
+    return None
 
 
 def exists_by_dual_point(

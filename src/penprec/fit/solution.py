@@ -1,13 +1,18 @@
 """The result of a fit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from penprec.existence import ExistenceReport
 from penprec.fit.views import PrecisionViews
+from penprec.lazy import lazy
 from penprec.penalties.base import DiagonalPenalty, Penalty
 from penprec.solvers.assembly import Result
 from penprec.solvers.charges import Charges
 from penprec.typing import Names
+
+# A report, or what writes it on first use where the verdict is already proved.
+Report = ExistenceReport | Callable[[], ExistenceReport]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,8 +24,6 @@ class Solution(PrecisionViews):
 
     Attributes
     ----------
-    existence : ExistenceReport
-        Whether a maximum exists, and why.
     names : tuple of str or None
         The variables' names.
     n_samples : float or None
@@ -30,12 +33,17 @@ class Solution(PrecisionViews):
     _result: Result
     _charges: Charges
     _is_convex: bool
-    existence: ExistenceReport
+    _report: Report
     names: Names = None
     n_samples: float | None = None
 
     def __post_init__(self) -> None:
         vars(self)["entries"] = self._result.outcome.entries
+
+    @lazy
+    def existence(self) -> ExistenceReport:
+        """Whether a maximum exists, and why."""
+        return self._report() if callable(self._report) else self._report
 
     @property
     def penalty(self) -> Penalty:

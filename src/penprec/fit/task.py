@@ -8,8 +8,15 @@ from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
-from penprec.existence import ExistenceReport, Verdict, bind_penalties, decide, exists_by_dual_point
-from penprec.fit.solution import Solution
+from penprec.existence import (
+    ExistenceReport,
+    Verdict,
+    bind_penalties,
+    decide,
+    exists_by_dual_point,
+    exists_by_rates,
+)
+from penprec.fit.solution import Report, Solution
 from penprec.lazy import lazy
 from penprec.linalg import Entries
 from penprec.moments import Moments
@@ -72,9 +79,11 @@ class Task:
 
     def decide(self, penalty: Penalty) -> ExistenceReport:
         """Decide existence for a bound penalty."""
-        return decide(
-            self._penalised_moments, penalty, self.diagonal, self.penalise, self.general_position
-        )
+        penalties = penalty, self.diagonal, self.penalise
+        # Standardising copies the data, which can cost more than the fit.
+        if self.standardise and (report := exists_by_rates(self.moments, *penalties)):
+            return report
+        return decide(self._penalised_moments, *penalties, self.general_position)
 
     def problem(self, penalty: Penalty, diagonal: Any) -> Problem:
         on_partial = self.penalise == "partial_correlation"
@@ -91,9 +100,8 @@ class Task:
             sweeps = min(self.max_iter, HOPEFUL_SWEEPS)
             result = problem.solve(warm or sweep_lasso, self.tol, sweeps, None if warm else start)
             if result.outcome.converged:
-                dual = partial(_inverse, result.outcome.entries, problem.deviations)
-                report = exists_by_dual_point(self._penalised_moments, penalty, given, dual)
-                return self._solution(problem, result, report)
+                proof = partial(_report_fitted, problem, result.outcome.entries)
+                return self._solution(problem, result, proof)
         report = self.decide(penalty)
         problem = self.problem(penalty, report.diagonal)
         # A convex problem has no local solution other than its maximum.
@@ -116,7 +124,7 @@ class Task:
         has_room = penalty.alpha > 0 and (penalty.weights is None or not moments.rounding)
         return has_room and moments.all_vary
 
-    def _solution(self, problem: Problem, result: Result, report: ExistenceReport) -> Solution:
+    def _solution(self, problem: Problem, result: Result, report: Report) -> Solution:
         names, n_samples = self.moments.names, self.moments.n_samples
         charges = problem.charges(problem.deviations)
         return Solution(result, charges, problem.is_convex, report, names, n_samples)
@@ -138,6 +146,13 @@ class Task:
             ConvergenceWarning,
             stacklevel=stacklevel,
         )
+
+
+def _report_fitted(problem: Problem, entries: Entries) -> ExistenceReport:
+    """Report the existence that converged sweeps have proved."""
+    moments = problem.moments.standardised() if problem.standardise else problem.moments
+    dual = partial(_inverse, entries, problem.deviations)
+    return exists_by_dual_point(moments, problem.penalty, problem.diagonal, dual)
 
 
 def _inverse(entries: Entries, scale: Floats) -> Floats:

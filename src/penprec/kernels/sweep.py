@@ -172,9 +172,10 @@ def ascend(
         accuracy = 0.03 if growing else 0.015 * min(1.0, progress[CHANGE])
         accuracy *= 0.3 ** min(max(progress[STALLS], 0.0), 12.0)
         # An error that one column can bear must not overwhelm the column with the least margin.
-        ceiling = 1.0
+        ceiling, degrees = 1.0, 0
         for j in span(0, 0 if growing else p, 1):
             ceiling = min(ceiling, 10 * vectors[MARGIN, j])
+            degrees += neighbours[j, capacity]
         for j in span(int(progress[_COLUMN]), p, 1):
             progress[_COLUMN] = j
             if progress[WORK] > pause_at:
@@ -186,6 +187,8 @@ def ascend(
                 admit(W, S, bounds, scale, j, members, known, size, gram, scratch, barred, ridge)
                 # A small set is solved well at little cost, which can save a sweep.
                 own_accuracy = accuracy * min(1.0, (size + 1) / 64)
+                # The first sweep is exact on a forest, and nearly so near one: keep it that way.
+                own_accuracy *= 0.01 if (size * p if growing else degrees) < 2.6 * p else 1.0
                 tolerance, passes = solve_working_set(
                     gram, scratch, size, wanted_variance, floor[j], own_accuracy, ceiling, noise
                 )
