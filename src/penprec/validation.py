@@ -19,9 +19,19 @@ SYMMETRY_TOLERANCE = 1e-6
 def column_names(table: Any) -> Names:
     """Return the column labels of a data frame as text, or None for a bare array."""
     columns = getattr(table, "columns", None)
-    if columns is None or list(columns) == list(range(len(columns))):
+    if columns is None:
         return None
-    return tuple(str(column) for column in columns)
+    labels = _as_list(columns)
+    return None if labels == list(range(len(labels))) else tuple(map(str, labels))
+
+
+def has_text_columns(table: Any) -> bool:
+    """Tell whether a data frame's labels are all text, as scikit-learn's feature names must be."""
+    return all(isinstance(each, str) for each in _as_list(getattr(table, "columns", [0])))
+
+
+def _as_list(labels: Any) -> list[Any]:
+    return labels.tolist() if hasattr(labels, "tolist") else list(labels)  # Iterating is slow.
 
 
 def check_unique(names: Names, what: str) -> None:
@@ -80,6 +90,15 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     if not isinstance(value, str | bool | np.bool_ | None) or value not in choices:
         options = ", ".join(repr(choice) for choice in choices)
         raise ValueError(f"{name} must be one of {options}, not {value!r}.")
+
+
+def as_generator(random_state: Any) -> np.random.Generator:
+    """Return a generator for a seed, None, a `Generator` or a `RandomState`."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31 - 1)
+    elif not isinstance(random_state, np.random.Generator | None):
+        check_number("random_state", random_state, integer=True)
+    return np.random.default_rng(random_state)
 
 
 def as_real_matrix(table: Any, what: str, names: Names = None) -> Floats:
@@ -148,7 +167,7 @@ def check_finite(
 
 
 def check_covariance(table: Any, what: str = "S") -> tuple[Floats, Names]:
-    """Validate a covariance matrix, and return it exactly symmetric, with its names.
+    """Validate a covariance matrix, and return it symmetric to rounding, with its names.
 
     The result may share memory with the input, so it must not be written to.
     """
@@ -161,11 +180,11 @@ def check_covariance(table: Any, what: str = "S") -> tuple[Floats, Names]:
             "To fit data, use PenalisedPrecision().fit(X)."
         )
     _check_row_order(table, what, names)
-    flags = matrix.flags
-    if not (flags.c_contiguous and flags.writeable and flags.aligned):
-        matrix = np.array(matrix, order="C")  # Any other layout would compile the kernels again.
-    if is_plain_covariance(matrix):
-        return matrix, names
+    plain = matrix
+    if not plain.flags.carray:  # Any other layout would compile the kernels again.
+        plain = np.require(matrix.T if matrix.flags.f_contiguous else matrix, requirements="CAW")
+    if is_plain_covariance(plain):
+        return plain, names
     check_finite(matrix, what, names)
     if matrix.diagonal().min() < 0:
         negative = describe_columns(np.flatnonzero(matrix.diagonal() < 0), names)
@@ -179,7 +198,7 @@ def check_covariance(table: Any, what: str = "S") -> tuple[Floats, Names]:
 def _check_row_order(table: Any, what: str, names: Names) -> None:
     if names is None or (index := getattr(table, "index", None)) is None:
         return
-    rows = tuple(map(str, index))
+    rows = tuple(map(str, _as_list(index)))
     if rows != names and set(rows) == set(names):
         raise ValueError(
             f"The rows of {what} are in another order than its columns. "
@@ -197,7 +216,7 @@ def _symmetrised(matrix: Floats, what: str, names: Names) -> Floats:
             f"{matrix[i, j]:.6g} above the diagonal and {matrix[j, i]:.6g} below. "
             "Pass the full symmetric matrix, with both triangles filled."
         )
-    return (matrix + matrix.T) / 2
+    return np.add(matrix, matrix.T, order="C") / 2
 
 
 def looks_like_covariance(matrix: Floats) -> bool:

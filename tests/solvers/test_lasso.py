@@ -16,6 +16,7 @@ from penprec import ExistenceError, datasets, solve
 from penprec.kernels import sweep
 from penprec.penalties import L1, MTP2, AdaptiveL1, Bridge, ElasticNet, LinearDiagonal, Ridge
 from penprec.solvers import ascent
+from penprec.validation import check_covariance
 
 
 def factor_correlation(n, p, seed=0):
@@ -292,6 +293,22 @@ def test_running_out_of_iterations_is_reported(max_iter):
 def test_bad_options_are_named(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         solve(np.eye(2), L1(0.1), **options)
+
+
+@pytest.mark.parametrize("p", [5, 16, 45, 150])
+def test_triangles_may_differ_by_rounding_but_no_more(p):
+    rng = np.random.default_rng(p)
+    S = np.corrcoef(rng.standard_normal((p, 200))) * np.outer(*[10 ** rng.uniform(-8, 8, p)] * 2)
+    assert (S != S.T).any()
+    assert np.shares_memory(check_covariance(S)[0], S)
+    assert np.shares_memory(check_covariance(S.T)[0], S)
+    assert_optimal(S, solve(S, L1(0.05, weights=np.sqrt(np.outer(S.diagonal(), S.diagonal())))))
+    for i, j in rng.integers(p, size=(30, 2)):
+        for value in (np.nan, np.inf, S[i, j] - 2 * np.sqrt(S[i, i] * S[j, j])):
+            wrong = S.copy()
+            wrong[i, j] = value
+            with pytest.raises(ValueError, match=r"NaN|infinity|not symmetric|negative variance"):
+                solve(wrong, L1(0.1))
 
 
 def test_the_input_is_neither_changed_nor_kept():

@@ -19,7 +19,7 @@ from penprec.kernels.gibbs_state import SPIKE_AND_SLAB
 from penprec.moments import Moments
 from penprec.parallel import with_progress
 from penprec.penalties.base import DiagonalPenalty, Penalty
-from penprec.validation import check_choice, check_number, describe_columns
+from penprec.validation import as_generator, check_choice, check_number, describe_columns
 
 #: A draw costs O(p⁴), so that beyond this a run would take days.
 MAX_VARIABLES = 1000
@@ -104,7 +104,7 @@ def sample_posterior(
     propriety = judge(model)
     propriety.require()
     target, stored = make_target(model), np.empty(shape)
-    seeds = np.random.default_rng(random_state).integers(2**63, size=n_chains)
+    seeds = as_generator(random_state).integers(2**63, size=n_chains)
     with threadpool_limits(1), Parallel(n_jobs, require="sharedmem") as parallel:
         chains = [Chain(target, k, seeds[k], stored[k], thin) for k in range(n_chains)]
         plan = list(stretches(moments.n_features, n_warmup, n_draws))

@@ -14,7 +14,7 @@ from scipy.sparse.linalg import eigsh
 
 from penprec.linalg import invert_factor
 from penprec.typing import Floats, Indices, Mask
-from penprec.validation import check_number
+from penprec.validation import as_generator, check_number
 
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
@@ -241,11 +241,7 @@ def make_factor(
 def _start(n_samples: int, n_features: int, random_state: Seed) -> np.random.Generator:
     check_number("n_samples", n_samples, 1, integer=True)
     check_number("n_features", n_features, 1, integer=True)
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31 - 1)
-    elif not isinstance(random_state, np.random.Generator | None):
-        check_number("random_state", random_state, integer=True)
-    return np.random.default_rng(random_state)
+    return as_generator(random_state)
 
 
 def _edge_matrix(

@@ -16,7 +16,7 @@ from penprec.inference.source import Source, mark_weights
 from penprec.moments import Moments, Table, estimate, read_table
 from penprec.moments.methods import allows_nan, is_precomputed
 from penprec.penalties.base import DiagonalPenalty, Penalty
-from penprec.validation import check_choice, looks_like_covariance
+from penprec.validation import check_choice, has_text_columns, looks_like_covariance
 
 
 class GaussianEstimator(
@@ -72,9 +72,7 @@ class GaussianEstimator(
         return mark_weights(moments, sample_weight)
 
     def _end_fit(self, X: Any, moments: Moments, solution: FittedGaussian) -> Self:
-        if moments.names is not None and all(
-            isinstance(c, str) for c in getattr(X, "columns", [0])
-        ):
+        if moments.names is not None and has_text_columns(X):
             self.feature_names_in_ = np.array(moments.names, dtype=object)
         self.n_features_in_ = moments.n_features
         location = moments.location

@@ -18,7 +18,7 @@ from penprec.moments.frames import Categories, is_frame
 from penprec.moments.margins import Margins
 from penprec.network import Network
 from penprec.typing import Floats, Indices
-from penprec.validation import check_choice, check_number
+from penprec.validation import as_generator, check_choice, check_number
 
 
 class FittedResults:
@@ -213,7 +213,7 @@ class FittedResults:
         ndarray of shape (n_samples, p)
         """
         check_number("n_samples", n_samples, 1, integer=True)
-        generator = np.random.default_rng(random_state)
+        generator = as_generator(random_state)
         rows = gaussian.draw(self._solution.entries, n_samples, generator)
         rows += self.location_
         return rows

@@ -3,14 +3,13 @@
 from collections.abc import Iterable
 from typing import Any, Literal, Self
 
-from sklearn.utils import check_random_state
-
 from penprec.estimators.selector import LASSO, Selector
 from penprec.fit.task import MAX_ITER
 from penprec.penalties.base import DiagonalPenalty, Penalty
 from penprec.selection.ladder import Candidates
 from penprec.selection.stability import Subsample, draw_subsamples, select_stable
 from penprec.typing import Penalise
+from penprec.validation import as_generator
 
 
 class PenalisedPrecisionStARS(Selector):
@@ -36,7 +35,7 @@ class PenalisedPrecisionStARS(Selector):
         How many subsamples to draw, each without replacement.
     subsample_size : int or float, optional
         The rows in each or, below 1, their share. By default the lesser of 10√n and 0.8n.
-    random_state : int or RandomState, optional
+    random_state : int, Generator or RandomState, optional
         Seeds the subsamples.
     n_jobs : int, optional
         The number of joblib workers, threads by default. It does not change the result.
@@ -140,7 +139,7 @@ class PenalisedPrecisionStARS(Selector):
         self
         """
         moments, rows = self._begin_resampling(X, sample_weight)
-        random = check_random_state(self.random_state)
+        random = as_generator(self.random_state)
         draws = draw_subsamples(rows, self.n_subsamples, self.subsample_size, random)
         subsamples = [
             Subsample(rows, drawn, number, self._make_task, self.penalty)

@@ -22,7 +22,7 @@ from penprec.moments import Table, read_table
 from penprec.moments.methods import is_precomputed
 from penprec.parallel import with_progress
 from penprec.typing import Floats, Indices
-from penprec.validation import check_choice, check_number, check_sample_weight
+from penprec.validation import as_generator, check_choice, check_number, check_sample_weight
 
 Splits = list[tuple[Indices, Indices]]
 
@@ -87,7 +87,7 @@ def bootstrap(
     check_number("n_resamples", n_resamples, 2, integer=True)
     check_choice("progress", progress, (True, False))
     plan = _Plan.of(estimator, X, y, sample_weight, groups)
-    entropy = np.random.default_rng(random_state).integers(2**63, size=2)
+    entropy = as_generator(random_state).integers(2**63, size=2)
     first, *seeds = np.random.SeedSequence(entropy.tolist()).spawn(n_resamples + 1)
     with _blas().limit(limits=1):
         whole = plan.fit_whole(X, np.random.default_rng(first))

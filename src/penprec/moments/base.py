@@ -19,7 +19,7 @@ class Moments:
     Parameters
     ----------
     given : ndarray of shape (p, p), optional
-        The matrix itself, exactly symmetric. Give this or `factor`.
+        The matrix itself, symmetric to rounding. Give this or `factor`.
     factor : ndarray of shape (n, p), optional
         Centred and scaled data F, standing for the matrix FᵀF. A constant column is exactly 0.
     n_samples : float, optional

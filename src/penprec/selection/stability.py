@@ -53,7 +53,7 @@ def _edge_codes(solution: Solution) -> Indices:
 
 
 def draw_subsamples(
-    rows: Rows, count: int, size: float | None, random: np.random.RandomState
+    rows: Rows, count: int, size: float | None, generator: np.random.Generator
 ) -> list[Indices]:
     """Draw rows without replacement, where a row of weight w stands for w rows."""
     check_number("n_subsamples", count, 2, integer=True)
@@ -62,7 +62,6 @@ def draw_subsamples(
     ends = np.cumsum(np.ones(len(order)) if rows.weights is None else rows.weights[order])
     total = round(ends[-1])
     drawn = _subsample_size(size, total)
-    generator = np.random.default_rng(random.randint(2**31))
     places = (np.sort(generator.choice(total, drawn, replace=False)) for _ in range(count))
     return [order[np.searchsorted(ends, (each + 0.5) * ends[-1] / total)] for each in places]
 

@@ -51,7 +51,7 @@ class Charges:
         """Return the fields of the same penalties on some of the variables."""
         multipliers, diagonal = self.multipliers, self.diagonal and self.diagonal.take(variables)
         if multipliers.shape[1] > 1:
-            multipliers = multipliers[:, variables[:, None], variables]
+            multipliers = multipliers.take(variables, axis=1).take(variables, axis=2)
         return self.units.take(variables), self.penalty, multipliers, diagonal, self.partial
 
     def widths(self, slope: float) -> Floats:

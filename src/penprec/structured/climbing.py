@@ -16,6 +16,7 @@ from penprec.moments import Moments
 from penprec.structured.family import Options, saturated_objective
 from penprec.structured.spaces import Space, Span
 from penprec.typing import Floats
+from penprec.validation import as_generator
 
 #: Newton's equations are factorised up to the first size, and up to the second if iteration stalls.
 _SMALL, _LARGEST = 150, 3000
@@ -103,7 +104,7 @@ def _starts(space: Space, S: Floats, centre: Floats, options: Options) -> Iterat
 
     towards = space.nearest(S) - centre
     yield centre + min(1.0, 0.9 * reach(towards)[0]) * towards
-    generator = np.random.default_rng(options.random_state)
+    generator = as_generator(options.random_state)
     lengths = space.lengths(np.linalg.inv(origin))
     while True:
         direction = generator.standard_normal(space.dimension) / lengths
