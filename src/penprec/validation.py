@@ -182,7 +182,7 @@ def check_covariance(table: Any, what: str = "S") -> tuple[Floats, Names]:
     _check_row_order(table, what, names)
     plain = matrix
     if not plain.flags.carray:  # Any other layout would compile the kernels again.
-        plain = np.require(matrix.T if matrix.flags.f_contiguous else matrix, requirements="CAW")
+        plain = np.require(matrix.T if matrix.flags.f_contiguous else matrix, None, ["C", "A", "W"])
     if is_plain_covariance(plain):
         return plain, names
     check_finite(matrix, what, names)

@@ -11,7 +11,7 @@ from penprec.selection.stability import draw_subsamples
 
 def draws(X, count, size=None, weights=None):
     rows = Rows(read_table(X), X.var(axis=0), weights=weights)
-    return draw_subsamples(rows, count, size, np.random.RandomState(0))
+    return draw_subsamples(rows, count, size, np.random.default_rng(0))
 
 
 def test_instability_is_that_of_separate_fits():
