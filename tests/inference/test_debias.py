@@ -305,3 +305,17 @@ def test_the_false_discovery_rate_holds_with_fewer_rows_than_variables():
         found = debias(model).adjusted_p_values() <= 0.05
         shares.append((found & ~data.adjacency).sum() / max(found.sum(), 1))
     assert np.mean(shares) <= 0.1
+
+
+def test_heavy_tailed_noise_seldom_gives_a_discovery():
+    found = []
+    for seed in range(100):
+        rows = heavy_tailed(np.random.default_rng(1000 + seed).normal(size=(200, 80)), seed)
+        found.append(np.nanmin(debias(lasso(2.0).fit(rows)).adjusted_p_values()) <= 0.05)
+    assert np.mean(found) <= 0.07
+
+
+def test_p_values_of_gaussian_rows_are_those_of_the_regression():
+    rows = X[:40, :2]
+    result = debias(lasso().fit(rows), variance="gaussian")
+    assert result.p_values[0, 1] == pytest.approx(stats.pearsonr(*rows.T).pvalue, rel=1e-8)

@@ -54,7 +54,13 @@ class Debiased:
     @property
     def p_values(self) -> Floats:
         """Two-sided p-values for a zero entry, with NaN on the diagonal."""
-        values = 2 * special.ndtr(-np.abs(self._fisher_z) / self._fisher_errors)
+        # Student's law is exact for Gaussian rows. Fisher's approximation halves the smallest
+        # p-values of a small sample, and those decide the false discoveries.
+        pairs = np.triu_indices(len(self.precision), 1)
+        errors, values = self._fisher_errors[pairs], np.empty_like(self.precision)
+        freedom = errors**-2 + 1
+        statistics = np.sinh(np.abs(self._fisher_z[pairs])) * np.sqrt(freedom) * (errors < np.inf)
+        values[pairs] = values[pairs[::-1]] = 2 * special.stdtr(freedom, -statistics)
         np.fill_diagonal(values, np.nan)
         return values
 

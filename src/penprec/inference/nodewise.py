@@ -37,6 +37,9 @@ _UNRELIABLE = 0.05
 _STRONG = 0.5
 #: A row that decides a regression by itself has leverage 1 and residual 0.
 _MOST_LEVERAGE = 0.99
+#: With selected neighbours, errors grow by at least the table's kurtosis to this power. On t rows,
+#: 0 gave 15% false discoveries at a nominal 5%, and ½ gave none but lost a fifth of the edges.
+_TAIL_POWER = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +120,12 @@ class Nodewise:
             )
             residuals[:, variables] /= 1 - np.minimum(own * distances, _MOST_LEVERAGE)
         is_regressor = (self._dense_columns != 0) & bool(self.groups)
-        return inflation(residuals, observations.row_weights, is_regressor)
+        factors = inflation(residuals, observations.row_weights, is_regressor)
+        if len(self.groups) <= 1:
+            return factors
+        # Neighbours that an outlying row has selected also fit that row, which hides the tails.
+        least = self.moments.sizes.kurtosis**_TAIL_POWER
+        return factors._replace(partial_correlation=factors.partial_correlation.clip(least))
 
     def debiased(self, variance: str, factors: Inflation | None = None) -> Debiased:
         """Return the estimates, with Gaussian standard errors times `factors`."""
