@@ -21,6 +21,10 @@ from penprec.typing import Floats, Indices
 _SINGULAR = 1e-10
 #: A stretch of a chain takes about this long, so that Ctrl-C and the progress bar respond.
 _NANOSECONDS = 2e8
+#: The standard deviation of the logarithm of a start's scale. R-hat needs chains that start apart.
+_START_SPREAD = 0.3
+#: A column's measured nanoseconds, as a cubic in p. They only space the returns to Python.
+_COLUMN_COST = 1 / 80, 1, 50, 400
 
 
 def draw_positions(p: int) -> Indices:
@@ -73,7 +77,7 @@ class Spread:
 
 def stretches(p: int, n_warmup: int, n_draws: int) -> Iterator[tuple[int, int]]:
     """Cut a run into ranges of columns. Warm-up has the negative numbers."""
-    nanoseconds = 400 + 50 * p + p**2 + p**3 / 80
+    nanoseconds = np.polyval(_COLUMN_COST, p)
     length = max(int(_NANOSECONDS / nanoseconds), 1)
     end = n_draws * p
     return pairwise([*range(-n_warmup * p, 0, length), *range(0, end, length), end])
@@ -92,7 +96,7 @@ def _start(target: Target, number: int, rng: np.random.Generator) -> Floats:
     needs_ridge = number % 2 or crowding > 0.5 or values[0] < _SINGULAR
     ridge = max(crowding**2, _SINGULAR) * rng.lognormal() if needs_ridge else 0.0
     root = vectors / np.sqrt(np.abs(values) + ridge) / scale[:, None]
-    return root @ root.T * rng.lognormal(sigma=0.3)
+    return root @ root.T * rng.lognormal(sigma=_START_SPREAD)
 
 
 def make_state(target: Target, theta: Floats) -> ChainState:

@@ -26,11 +26,14 @@ NAMED_PRIORS: dict[str, Callable[[float], penalties.Penalty]] = {
 }
 #: Added to the correlations' diagonal, so that duplicate columns get a residual variance.
 _RIDGE = 1e-3
+#: The rate of the default exponential prior on the diagonal. Its mean of 100 suits all but nearly
+#: collinear columns, on the correlation scale.
+_AUTO_RATE = 0.01
 
 
 def auto_diagonal(moments: Moments) -> penalties.GammaDiagonal:
     """Return a weak prior that, with a proper one on the pairs, suits every semidefinite S."""
-    return penalties.GammaDiagonal(1.0, 0.01, n_samples=moments.sizes.range.mean)
+    return penalties.GammaDiagonal(1.0, _AUTO_RATE, n_samples=moments.sizes.range.mean)
 
 
 class Model(NamedTuple):

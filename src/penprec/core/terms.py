@@ -16,6 +16,8 @@ from penprec.typing import Floats
 #: The multipliers of a penalty without weights.
 UNWEIGHTED = np.ones((1, 1, 1))
 _STEP = 1e-6  # The relative step of finite differences.
+#: At a smaller size the difference of two slopes would be lost in rounding.
+_LEAST_SIZE = 1e-7
 
 
 class EdgeTerms(NamedTuple):
@@ -94,8 +96,7 @@ class PenaltyTerms:
         """Return the function that gives the change of `gradient` along a direction."""
         terms, diagonal = self.edge_terms(entries), entries.diagonal
         slopes = self.edge_slopes(terms)
-        # At a negligible size the difference of the slopes would be lost in rounding.
-        floored = terms._replace(sizes=np.maximum(terms.sizes, 1e-7))
+        floored = terms._replace(sizes=np.maximum(terms.sizes, _LEAST_SIZE))
         difference = self.edge_slopes(floored, 1 + _STEP) - self.edge_slopes(floored)
         curvature = difference / (_STEP * floored.sizes)
         own = self._own_diagonal_slopes(diagonal)

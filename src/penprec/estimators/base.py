@@ -35,6 +35,9 @@ from penprec.moments.summary import SampleSummary
 from penprec.penalties import DiagonalPenalty, Penalty
 from penprec.typing import Floats
 
+#: A correlation matrix this near a semidefinite one is indefinite only by rounding in a file.
+_ROUNDED = 1e-5
+
 
 class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """An estimator whose `_fit` turns moments into a solution.
@@ -270,7 +273,7 @@ class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             raise ValueError("sample_weight needs data, but X is a covariance matrix.")
         moments = Moments.from_matrix(read_square(X, table.n_features, names, "X"), what="X")
         change = (project(moments).matrix - moments.matrix) / np.outer(moments.scale, moments.scale)
-        if np.abs(change).max() > 1e-5:
+        if np.abs(change).max() > _ROUNDED:
             raise ValueError(
                 "X is an indefinite covariance matrix, which would reward a huge precision "
                 "without bound. Score penprec.moments.project(X).matrix instead."

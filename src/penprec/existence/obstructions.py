@@ -14,6 +14,9 @@ from penprec.existence.rates import LOWER, MARGIN, UPPER, Rates
 from penprec.moments.spectrum import EPSILON, Spectrum
 from penprec.typing import Floats, Indices
 
+#: More groups of columns than this would make a message hard to read.
+_MOST_LISTED = 5
+
 
 class Obstruction(Evidence):
     """Evidence that no maximum is attained."""
@@ -119,7 +122,9 @@ class NullRay(Ray):
             for variable, row in zip(self.basis, self.coefficients, strict=True)
             if row.any()
         ]
-        others = groups[1:5] + ([f"{len(groups) - 5} more groups"] if len(groups) > 5 else [])
+        others = groups[1:_MOST_LISTED]
+        if (more := len(groups) - _MOST_LISTED) > 0:
+            others.append(f"{more} more groups")
         return f"{groups[0]} are proportional" + "".join(f"; so are {each}" for each in others)
 
     def reason(self, problem: Problem) -> str:

@@ -19,6 +19,9 @@ from penprec.penalties import L1, LinearDiagonal, Log1pDiagonal, LogDiagonal, Pe
 _STEPS = 1000
 #: Above this p·rank², the search for the least rate would hold up an error message.
 _AFFORDABLE = 2e8
+#: A suggested value has 5% to spare, so that rounding cannot undo it. It is halved at most 8 times,
+#: as each halving costs an existence check.
+_SPARE, _HALVINGS = 1.05, 8
 
 
 def _exists(problem: Problem, budget: SearchBudget = QUICK) -> bool:
@@ -134,7 +137,7 @@ def _for_redundant_columns(problem: Problem) -> Iterator[str]:
 def _rounded_up(value: float) -> float:
     """Round up to two significant digits, with some room to spare."""
     unit = 10.0 ** (math.floor(math.log10(value)) - 1)
-    return float(f"{math.ceil(1.05 * value / unit) * unit:.2g}")
+    return float(f"{math.ceil(_SPARE * value / unit) * unit:.2g}")
 
 
 def _for_indefinite(problem: Problem) -> Iterator[str]:
@@ -178,7 +181,7 @@ def _for_weak_slopes(problem: Problem, penalty: Penalty, enough: float) -> Itera
     def suffices(alpha: float) -> bool:
         return _exists(problem._replace(penalty=penalty.with_alpha(alpha) if own else L1(alpha)))
 
-    halvings = (_rounded_up(enough / (weakest if own else 1.0) / 2**k) for k in range(8))
+    halvings = (_rounded_up(enough / (weakest if own else 1.0) / 2**k) for k in range(_HALVINGS))
     if alpha := min(takewhile(suffices, halvings), default=None):
         if own:
             stronger = f"penalty.with_alpha({alpha:g})"

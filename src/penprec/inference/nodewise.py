@@ -40,6 +40,8 @@ _MOST_LEVERAGE = 0.99
 #: With selected neighbours, errors grow by at least the table's kurtosis to this power. On t rows,
 #: 0 gave 15% false discoveries at a nominal 5%, and ½ gave none but lost a fifth of the edges.
 _TAIL_POWER = 0.25
+#: The lasso only proposes neighbours, so a rough fit will do.
+_LASSO_TOL = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -241,7 +243,7 @@ def _neighbourhoods(moments: Moments, correlation: Floats) -> list[Indices]:
             return [everything] * p
     source = moments if spectrum.semidefinite else project(moments)
     penalty = L1(math.sqrt(math.log(p + 1) / n), weights=sizes.penalty_weights())
-    lasso = fit(Problem.bind(source, penalty, standardise=True), Options(1e-3)).entries
+    lasso = fit(Problem.bind(source, penalty, standardise=True), Options(_LASSO_TOL)).entries
     strengths, most = (
         abs(lasso.scaled(lasso.diagonal**-0.5).to_sparse()),
         int(n / ROWS_PER_NEIGHBOUR),

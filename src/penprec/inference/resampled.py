@@ -12,7 +12,7 @@ from penprec.core import Network, SparseSymmetric
 from penprec.core.network import Matrix
 from penprec.inference.debiased import Debiased, check_request
 from penprec.inference.nodewise import Nodewise
-from penprec.inference.sandwich import Inflation, pooled
+from penprec.inference.sandwich import COLLINEAR, Inflation, pooled
 from penprec.typing import Floats, Indices
 
 #: So many resamples give a standard error to within 5%, and the errors are pooled besides.
@@ -55,7 +55,7 @@ class ResampledVariance:
         nodewise, squares = self._nodewise, self._correlations**2
         variances = (self._squares - self._sums**2 / count) / (count - 1) * nodewise.sizes
         precision = variances[0] / (1 + squares)
-        partial = variances[1] / np.maximum(1 - squares, 1e-5) ** 2
+        partial = variances[1] / np.maximum(1 - squares, COLLINEAR) ** 2
         pairs = (squareform(each, checks=False) for each in (precision, partial))
         n = nodewise.moments.sizes.range.mean
         factors = pooled(next(pairs), next(pairs), precision.diagonal(), n, 2 / count)

@@ -18,7 +18,7 @@ _PAIR_NOISE, _DIAGONAL_NOISE = 4.0, 6.0
 #: Pooling lowers no ratio by more than this many of those standard deviations.
 _MOST_POOLED = 3.0
 #: Where 1 − r² is below this, rounding swamps the variance of a partial correlation.
-_COLLINEAR = 1e-5
+COLLINEAR = 1e-5
 
 
 class Inflation(NamedTuple):
@@ -40,7 +40,7 @@ def inflation(residuals: Floats, weights: Weights, is_regressor: Mask) -> Inflat
     variance = joint * (1 + r**2 / 2) - r * _pair_sums((weighted * squares).T @ scaled)
     variance += r**2 / 4 * _pair_sums(fourth[:, None])
     room = 1 - r**2
-    partial = np.divide(variance, room**2, out=precision.copy(), where=room > _COLLINEAR)
+    partial = np.divide(variance, room**2, out=precision.copy(), where=room > COLLINEAR)
     n = total if weights.are_counts else 1 / (shares @ shares)
     # A row with a large residual in i has leverage on j, so Gaussian rows raise the ratio too.
     usual = 1 + 4 * _pair_sums(1.0 * is_regressor) / total

@@ -18,6 +18,13 @@ _CODES = np.array([7, 8, 9, 77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 8888, 9
 _MOST_CODED = 0.25
 #: A value is a stray if it lies this many ranges beyond the rest: a customary code, or any other.
 _CODE_GAP, _OTHER_GAP = 0.75, 5
+#: An item has a second answer with this share of the rows, unlike a zero-inflated measurement; and
+#: this many common answers, without which ties prove nothing.
+_SECOND_LEVEL, _FEWEST_ANSWERS = 0.1, 20
+#: Levels count as evenly spaced to this share of a step, which allows for rounding in a file.
+_ON_GRID = 1e-4
+#: Fewer values than this have no range for a code to stand out from.
+_FEWEST_OTHERS = 10
 
 
 def find_ordinal(values: Floats, declared: Mask, names: Names) -> tuple[Floats, Mask]:
@@ -59,8 +66,12 @@ def _is_ordinal(levels: Floats, counts: np.ndarray) -> bool:
 
 def _is_mostly_ordinal(counts: np.ndarray) -> bool:
     commonest = np.sort(counts)[::-1]
-    is_rare_beyond = np.median(commonest) == 1 and commonest[1:2].sum() >= 0.1 * counts.sum()
-    return bool(is_rare_beyond and commonest[:MAX_LEVELS].sum() >= _MOSTLY * counts.sum() >= 20)
+    is_rare_beyond = (
+        np.median(commonest) == 1 and commonest[1:2].sum() >= _SECOND_LEVEL * counts.sum()
+    )
+    return bool(
+        is_rare_beyond and commonest[:MAX_LEVELS].sum() >= _MOSTLY * counts.sum() >= _FEWEST_ANSWERS
+    )
 
 
 def _filled_mean(levels: Floats, counts: np.ndarray) -> float | None:
@@ -69,8 +80,8 @@ def _filled_mean(levels: Floats, counts: np.ndarray) -> float | None:
     others = np.delete(levels, place)
     step, mean = np.diff(others).min(), np.average(others, weights=np.delete(counts, place))
     steps = (levels - others[0]) / step
-    is_off = np.abs(steps - np.rint(steps)) > 1e-4
-    is_even = np.ptp(np.diff(levels)) < 1e-4 * step
+    is_off = np.abs(steps - np.rint(steps)) > _ON_GRID
+    is_even = np.ptp(np.diff(levels)) < _ON_GRID * step
     is_mean = abs(levels[place] - mean) < _ROUNDED_MEAN * step
     return (
         levels[place] if is_mean and is_off[place] and is_off.sum() == 1 and not is_even else None
@@ -110,7 +121,11 @@ def _count_strays(column: Floats, largest: float) -> int:
     is_code = abs(largest) in _CODES
     others = column[column < (largest - 2 if is_code and largest > 9 else largest)]  # 97, 98, 99
     count = np.count_nonzero(column == largest)
-    if len(others) < 10 or count > _MOST_CODED * len(column) or not (spread := np.ptp(others)):
+    if (
+        len(others) < _FEWEST_OTHERS
+        or count > _MOST_CODED * len(column)
+        or not (spread := np.ptp(others))
+    ):
         return 0
     # Counts are skewed, and their few large values are real.
     is_skewed = others.max() - np.median(others) > 4 * (np.median(others) - others.min())

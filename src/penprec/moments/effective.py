@@ -29,6 +29,11 @@ _ALIKE = 1.75
 _ORDINARY_SHARE, _ORDINARY_KURTOSIS = 0.6, 1.6
 #: A correlation's likelihood ratio is nearly chi-squared if n is less this (Bartlett's correction).
 BARTLETT = 2.5
+#: Efficiencies within this relative distance count as one, which saves a p × p matrix.
+_EVEN = 1e-3
+#: In the harmonic mean no size counts as less than this share of the median, or one pair would
+#: decide it.
+_LEAST_SHARE = 0.1
 
 
 class SizeRange(NamedTuple):
@@ -80,7 +85,7 @@ class EffectiveSizes:
             pairs = shared**2 / np.where(spread > 0, spread, np.inf)
             shares = pairs.diagonal() / weights.sum() * (1.0 if shares is None else shares)
         if (efficiency := observations.efficiency) is not None:
-            is_even = np.ptp(efficiency) < 1e-3 * efficiency.max()
+            is_even = np.ptp(efficiency) < _EVEN * efficiency.max()
             pairs = pairs * (efficiency.min() ** 2 if is_even else np.outer(efficiency, efficiency))
         inflation = _serial_inflation(scores, observations)
         kurtosis = _kurtosis(scores, present, squares, mean_square, float(np.mean(inflation)))
@@ -100,11 +105,11 @@ class EffectiveSizes:
 
     @lazy
     def range(self) -> SizeRange:
-        """The range over all pairs. In the mean, no size counts as under a tenth of the median."""
+        """The range over all pairs."""
         if not isinstance(self.pairs, np.ndarray):
             return self._range or SizeRange(*[float(self.pairs)] * 3)
         sizes = self.pairs[np.triu_indices(len(self.pairs), 1)]
-        floor = np.median(sizes[sizes > 0]) / 10 if sizes.any() else 1.0
+        floor = _LEAST_SHARE * np.median(sizes[sizes > 0]) if sizes.any() else 1.0
         mean = 1 / np.mean(1 / np.maximum(sizes, floor))
         return SizeRange(float(sizes.min()), float(mean), float(sizes.max()))
 

@@ -16,6 +16,8 @@ from penprec.typing import Floats, Mask
 
 #: A pair's table has the square of this many cells, each with its own integrals.
 _MOST_CATEGORIES = 200
+#: The search for a polyserial correlation starts within this, as the likelihood is steep near ±1.
+_LARGEST_GUESS = 0.95
 
 
 def normal_score_moments(table: Table, weights: Weights | None, _: bool) -> Moments:
@@ -96,7 +98,9 @@ def _mixed_correlations(
     continuous = np.flatnonzero(margins.linear & (levels.sizes > 1))
     for item in np.flatnonzero(~margins.linear):
         bounds = np.append(thresholds[levels.starts[item] : levels.starts[item + 1]], np.inf)
-        guesses = np.clip(matrix[item] * math.sqrt(1 + margins.noise[item]), -0.95, 0.95)
+        guesses = np.clip(
+            matrix[item] * math.sqrt(1 + margins.noise[item]), -_LARGEST_GUESS, _LARGEST_GUESS
+        )
         for other in continuous[~np.isnan(guesses[continuous])]:
             rho = polyserial(levels.codes[item], bounds, columns[other], shares, guesses[other])
             matrix[item, other] = matrix[other, item] = rho

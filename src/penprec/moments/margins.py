@@ -11,6 +11,8 @@ from penprec.typing import Floats, Indices, Mask
 ROUNDING = 16 * float(np.finfo(float).eps)
 #: A fitted model's map to the latent scale has knots this far apart, each from this many rows.
 _KNOT_SPACING, _ROWS_PER_KNOT = 0.25, 3
+#: No knot needs more than this share of the rows, so that a short column still has several.
+_LARGEST_SHARE = 0.25
 
 
 def is_constant(low: Floats, high: Floats) -> Mask:
@@ -121,7 +123,11 @@ class Margins(NamedTuple):
         if self.linear[index]:
             slope = (values[-1] - values[0]) / (scores[-1] - scores[0])
             return np.array([values[0] + slope * (np.array([-1, 1]) - scores[0]), [-1, 1]])
-        cuts, total, least = [0], shares.cumsum(), min(_ROWS_PER_KNOT / n_rows, 0.25) * (1 - 1e-9)
+        cuts, total, least = (
+            [0],
+            shares.cumsum(),
+            min(_ROWS_PER_KNOT / n_rows, _LARGEST_SHARE) * (1 - 1e-9),
+        )
         while True:
             full = np.searchsorted(total, total[cuts[-1]] - shares[cuts[-1]] + least) + 1
             cut = max(full, np.searchsorted(scores, scores[cuts[-1]] + _KNOT_SPACING))

@@ -16,6 +16,8 @@ UNLIKELY_COUNTS = (
     "sample_weight / sample_weight.sum(). If they are counts, say so by wrapping the method, as in "
     'covariance=penprec.moments.Unadjusted("empirical").'
 )
+#: Counts of continuous or of many answers have at least this share of ones.
+_SINGLES = 0.1
 
 
 class Weights(NamedTuple):
@@ -92,7 +94,7 @@ class Observations:
         if self.weights is None or not self.weights.are_counts:
             return
         counts = self.weights.values
-        if counts.mean() <= _PLAUSIBLE_MEAN_COUNT or np.mean(counts == 1) >= 0.1:
+        if counts.mean() <= _PLAUSIBLE_MEAN_COUNT or np.mean(counts == 1) >= _SINGLES:
             return
         # If no pattern is seen just once, most possible patterns were seen, and each has one row.
         levels = 1 + (np.diff(np.sort(self.standardised(), axis=0), axis=0) > 1e-9).sum(axis=0)

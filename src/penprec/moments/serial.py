@@ -28,6 +28,8 @@ _WANDERING = 0.1
 #: A run of this many times Bartlett's factor holds most of a row's dependence, but a sample must
 #: have enough runs to vary.
 _RUN_FACTOR, _FEWEST_RUNS = 4, 10
+#: With a smaller share of ties left, a column could be monotone within them by chance.
+_TIED_SHARE = 0.1
 
 
 def is_time_series(scores: Floats) -> bool:
@@ -94,7 +96,7 @@ def _segment_starts(rows: Floats, n_cuts: int) -> Indices:
 def _sort_keys(steps: Floats) -> Mask:
     """Mark the columns that the rows are sorted by. Each is monotone where the earlier ones tie."""
     keys, tied = np.zeros(steps.shape[1], dtype=bool), steps
-    while len(tied) > len(steps) / 10:
+    while len(tied) > _TIED_SHARE * len(steps):
         monotone = (tied > 0).any(axis=0) != (tied < 0).any(axis=0)
         if not monotone.any():
             break

@@ -27,6 +27,11 @@ NEEDS_MATRIX = (
     "penalties, or fit again."
 )
 _Result = TypeVar("_Result")
+#: Eigenvalues are computed to about pε. Each verdict keeps this factor away from that, and from the
+#: opposite verdict.
+_SAFETY = 100
+#: One variable in this many is enough for a cheap guess at the rank, or for a bound.
+_PROBE = 8
 
 
 class Variances:
@@ -107,12 +112,12 @@ class Spectrum(Variances):
     @property
     def zero(self) -> float:
         """An eigenvalue up to this counts as 0."""
-        return 100 * self.p * EPSILON
+        return _SAFETY * self.p * EPSILON
 
     @property
     def exact_margin(self) -> float:
         """An eigenvalue above this counts as positive, when S is taken at face value."""
-        return 100 * self.zero
+        return _SAFETY * self.zero
 
     @property
     def slack(self) -> float:
@@ -228,7 +233,7 @@ class Spectrum(Variances):
         if self.p <= 3 * _CHUNK:
             return self._least_pivot(tolerance) > 0
         # Either is a proof. Only at low rank does the factor cost less than a full factorisation.
-        if self.independent(np.arange(self.p // 8)):
+        if self.independent(np.arange(self.p // _PROBE)):
             return self._least_pivot(tolerance) > 0 or self._low_rank_error <= tolerance
         return self._low_rank_error <= tolerance or self._least_pivot(tolerance) > 0
 
@@ -325,7 +330,7 @@ class Spectrum(Variances):
     @lazy
     def spanning_bound(self) -> int:
         """A bound from above on `spanning_numbers` if no column is constant, from a few rows."""
-        rows = np.arange(0, self.p, 1 + self.p // 8)
+        rows = np.arange(0, self.p, 1 + self.p // _PROBE)
         block = self.block(rows, np.arange(self.p))
         block[np.arange(len(rows)), rows] = 0.0
         return 1 + max(int(self._dominated(block).min()), 1)

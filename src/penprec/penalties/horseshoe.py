@@ -14,6 +14,9 @@ from penprec.typing import Floats
 
 #: From this z on, so many terms of the continued fraction reach double precision.
 _LARGE_Z, _TERMS = 40.0, 8
+#: A difference of two energies cancels below this relative step, where the midpoint rule is
+#: accurate.
+_TINY_STEP = 2e-5
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,7 @@ class Horseshoe(PriorPenalty):
         if self.shift == 0:
             return -self._per_entry * self.log_density(x)
         step = x / self.tau
-        # A difference of two energies cancels for a tiny step, where the midpoint rule is accurate.
-        tiny = step < 2e-5 * self.shift
+        tiny = step < _TINY_STEP * self.shift
         rise = np.where(
             tiny,
             step * _slope(self.shift + step * tiny / 2) if np.any(step * tiny) else 0.0,

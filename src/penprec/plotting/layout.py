@@ -17,6 +17,16 @@ from penprec.typing import Floats, Indices
 #: Time and memory grow with the square of a component's size.
 LARGEST_COMPONENT = 5000
 _PIVOTS = 50
+#: Each edge pulls this much more than its relative weight, which bounds its length. So few edges
+#: hide no cluster, and all are kept.
+_LEAST_PULL, _FEWEST_EDGES = 0.15, 100
+#: Distances to this power bend a chain into an arc, which leaves room for its labels.
+_BEND = 0.8
+#: The rounds of stress majorisation move this many points in all, within a range, to keep plots
+#: quick.
+_MOVES, _ROUNDS = 50_000, (25, 300)
+#: Points are pushed apart until nearly 1 apart, which a crowded plot may never reach.
+_SPREAD_ROUNDS, _TOO_CLOSE = 100, 0.95
 
 
 def place(network: Network) -> Floats:
@@ -64,9 +74,9 @@ def _backbone(network: Network) -> sparse.csr_array:
     Many weak edges would put every pair a few steps apart, and so hide the clusters.
     """
     weights, shape = np.abs(network.partial_correlations), (network.size,) * 2
-    lengths = 1 / (0.15 + weights / weights.max(initial=0))
+    lengths = 1 / (_LEAST_PULL + weights / weights.max(initial=0))
     forest = minimum_spanning_tree(sparse.csr_array((lengths, tuple(network.ends)), shape=shape))
-    kept = slice(max(100, 2 * np.count_nonzero(network.degrees)))
+    kept = slice(max(_FEWEST_EDGES, 2 * np.count_nonzero(network.degrees)))
     strongest = sparse.csr_array((lengths[kept], tuple(network.ends[:, kept])), shape=shape)
     return strongest.maximum(forest)
 
@@ -75,8 +85,7 @@ def _embed(distances: Floats) -> Floats:
     """Lay out one component, with its long axis level."""
     if len(distances) <= 2:
         return np.outer(np.arange(len(distances)), [1.2, 0])
-    # Shortening the long distances bends a chain into an arc, which leaves room for its labels.
-    points = _minimise_stress(distances**0.8)
+    points = _minimise_stress(distances**_BEND)
     points -= points.mean(axis=0)
     points = points @ np.linalg.svd(points, full_matrices=False)[2].T
     nearest = KDTree(points).query(points, 2)[0][:, 1]
@@ -96,7 +105,7 @@ def _minimise_stress(targets: Floats) -> Floats:
     pulls = np.divide(1, targets, out=np.zeros_like(targets), where=targets > 0)
     weights = pulls**2
     factor = linalg.cho_factor(np.diag(weights.sum(axis=1)) - weights + 1 / size)
-    for _ in range(int(np.clip(50_000 / size, 25, 300))):
+    for _ in range(int(np.clip(_MOVES / size, *_ROUNDS))):
         ratios = cdist(points, points)
         np.divide(pulls, np.maximum(ratios, 1e-9, out=ratios), out=ratios)
         forces = ratios.sum(axis=1)[:, None] * points - ratios @ points
@@ -106,8 +115,8 @@ def _minimise_stress(targets: Floats) -> Floats:
 
 def _spread(points: Floats) -> Floats:
     """Push apart the points that are closer than 1."""
-    for _ in range(100):
-        first, second = KDTree(points).query_pairs(0.95, output_type="ndarray").T
+    for _ in range(_SPREAD_ROUNDS):
+        first, second = KDTree(points).query_pairs(_TOO_CLOSE, output_type="ndarray").T
         if not len(first):
             break
         gaps = points[first] - points[second]

@@ -20,6 +20,9 @@ _TO_DENSER = {
     "BIC": 'criterion="aic", a concave penalty such as Log(), ',
     "instability": "a larger threshold or subsample_size, ",
 }
+#: Below the planned grid, `tol` is multiplied by alpha's ratio and by each of these in turn, so
+#: that the fit keeps the last one that rounding allows.
+_FINER = 1.0, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +108,7 @@ def apply_global_test(selection: Selection, problem: Problem, grid: AlphaGrid) -
 def final_fit(whole: PathSolver, grid: AlphaGrid, index: int) -> Solution:
     """Fit the chosen alpha. Below the planned grid, tighten `tol` so that alpha dwarfs it."""
     solution, options = whole(grid[index]), whole.options
-    for share in (1.0, 0.01) if index >= grid.planned and solution.converged else ():
+    for share in _FINER if index >= grid.planned and solution.converged else ():
         finer = replace(options, tol=options.tol * grid.ratio(index) * share)
         again = fit(whole.problem.with_alpha(grid[index]), finer, State(solution.entries))
         if not again.converged:

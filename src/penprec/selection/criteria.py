@@ -20,7 +20,14 @@ from penprec.moments import Moments
 from penprec.moments.effective import BARTLETT
 from penprec.selection.choice import Choice, Selection, apply_global_test
 from penprec.selection.grid import AlphaGrid, GridOptions, require_zeros
-from penprec.selection.path import WHOLE_SAMPLE, PathScores, is_exhausted, is_past_optimum, tabulate
+from penprec.selection.path import (
+    WHOLE_SAMPLE,
+    PathScores,
+    has_grown,
+    is_exhausted,
+    is_past_optimum,
+    tabulate,
+)
 from penprec.selection.refit import GraphLikelihood
 
 #: The path goes on until the entry threshold is this factor below that of the best score. A refit
@@ -32,6 +39,8 @@ ROWS_PER_VARIABLE = 10
 EDGES_KEPT = 0.8
 #: A refitted criterion that has given back this share of its gain does not recover.
 SHARE_LOST = 0.25
+#: A pair with no effective observations still has a finite cost, as if it had this many.
+_LEAST_SIZE = 0.1
 
 
 def information_criterion(
@@ -74,7 +83,7 @@ class Criterion:
         # Bartlett's correction uses n − 2.5. It is phased in as a pair falls below the nominal
         # size, so that the plain criterion stays as it is.
         sizes = sizes - BARTLETT * np.maximum(1 - sizes / self._sizes.nominal, 0.0)
-        return float(np.sum(self._n / np.maximum(sizes, 0.1)))
+        return float(np.sum(self._n / np.maximum(sizes, _LEAST_SIZE)))
 
     def _value(self, objective: float, n_edges: float) -> float:
         p = self._moments.n_features
@@ -162,5 +171,5 @@ def _has_lost(path: PathScores, grid: AlphaGrid) -> bool:
     Refits of such graphs are the slowest by far, as they are nearly singular.
     """
     scores, best = path.values, int(np.argmax(path.values))
-    has_grown = path.n_edges[-1] >= path.n_edges[best] + grid.n_features
-    return has_grown and 0 < SHARE_LOST * (scores[best] - scores[0]) < scores[best] - scores[-1]
+    is_far_below = 0 < SHARE_LOST * (scores[best] - scores[0]) < scores[best] - scores[-1]
+    return is_far_below and has_grown(grid, path.n_edges, best)

@@ -27,6 +27,8 @@ _PATIENCE = 6
 _MEMORY = 10
 #: ρ keeps Z this many times as large as U. From 1 to 10 the method is about equally fast.
 _BALANCE = 3.0
+#: The ridge on Anderson's least squares, relative to its trace, as late steps are nearly parallel.
+_REGULARISATION = 1e-10
 
 
 class _Anderson:
@@ -45,7 +47,7 @@ class _Anderson:
         self._steps[row], self._images[row] = step - self._last[0], image - self._last[1]
         self._gram[row] = self._gram[:, row] = self._steps @ self._steps[row]
         self._last = step, image
-        ridge = (1e-10 * self._gram.trace() + 1e-300) * np.eye(_MEMORY)
+        ridge = (_REGULARISATION * self._gram.trace() + 1e-300) * np.eye(_MEMORY)
         return image - np.linalg.solve(self._gram + ridge, self._steps @ step) @ self._images
 
 

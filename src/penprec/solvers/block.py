@@ -16,6 +16,10 @@ from penprec.typing import Floats, Indices
 
 #: The floor on sample variance / fitted variance when `tol` is rescaled. Rounding allows no less.
 _LEAST_VARIANCE_RATIO = 1e-4
+#: The fitted variances only set the scale, so this relative error in them does no harm.
+_NEAR_ENOUGH = 0.1
+#: Bisection on the logarithm finds them to 4% within 64 decades. Past 60 it has found no root.
+_BISECTION, _NO_ROOT = 10 ** (32 / 2 ** np.arange(12)), 60
 
 
 class Tolerance(NamedTuple):
@@ -130,10 +134,12 @@ def _fitted_variances(problem: Problem, diagonal: DiagonalPenalty) -> Floats:
         return variances + diagonal.derivative(squares / fitted) * squares
 
     fitted = wanted(start := problem.moments.scale**2)
-    if (fitted > 0).all() and (diagonal.is_linear or abs(wanted(fitted) / fitted - 1).max() < 0.1):
+    if (fitted > 0).all() and (
+        diagonal.is_linear or abs(wanted(fitted) / fitted - 1).max() < _NEAR_ENOUGH
+    ):
         return fitted
     fitted = start
-    for factor in 10 ** (32 / 2 ** np.arange(12)):  # Bisection on the logarithm.
+    for factor in _BISECTION:
         fitted = fitted * np.where(wanted(fitted) > fitted, factor, 1 / factor)
     # Without a root there is no maximum, and any scale will do.
-    return np.where(abs(np.log10(fitted / start)) < 60, fitted, start)
+    return np.where(abs(np.log10(fitted / start)) < _NO_ROOT, fitted, start)

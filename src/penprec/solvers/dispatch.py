@@ -35,6 +35,8 @@ SMALL, SMALL_ON_A_PATH = 128, 32
 DOMINANT_SHARE = 0.8
 #: The residual is reported as at least this times the largest entry of Θ, to cover its rounding.
 ROUNDING = 2e-15
+#: Below this tolerance float32 would certify only the best-conditioned components.
+_LEAST_SINGLE_TOL = 10 * FLOAT32_LIMIT
 
 
 def choose_solver(problem: Problem) -> Solver:
@@ -99,7 +101,7 @@ def _screen_lasso(
     descents, ratio, solved = state.descents, whole.variance_ratio, []
     if descents and len(known := next(iter(descents.values())).block.variables) == whole.size:
         return [], [known]
-    suits_float32 = whole.threshold > 0 and tol * ratio > 10 * FLOAT32_LIMIT
+    suits_float32 = whole.threshold > 0 and tol * ratio > _LEAST_SINGLE_TOL
     if state.start is not None or problem.moments.is_too_wide or not suits_float32:
         groups = screen(problem, whole, state.start)
     else:

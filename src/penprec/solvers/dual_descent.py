@@ -23,6 +23,18 @@ ADMM_WORK = 500, 1e9
 LEAST_MARGIN = {np.dtype(np.float32): 2e-4, np.dtype(np.float64): 1e-14}
 #: A start needs this many times that margin, to leave the sweeps some room.
 _HEADROOM = 10
+#: Weights and squared units up to this keep their products within float32's range. The elastic net
+#: squares them again, and so has the second limit.
+_SINGLE_RANGE, _SINGLE_RANGE_SQUARED = 1e20, 1e8
+#: The change that is assumed before a first sweep, which sets its inner accuracy. A given start is
+#: usually nearer the solution than the last fit of a path.
+_CHANGE_ON_A_PATH, _CHANGE_FROM_A_START = 0.1, 0.01
+#: Less shrinkage than this is lost in rounding. The trust region starts at the second figure times
+#: the shrinkage, so that it does not bind at once.
+_LEAST_SHRINKAGE, _FLOOR_OF_SHRINKAGE = 1e-12, 0.1
+#: Polishing restarts LSQR from a freshly computed error, since its own drifts on so ill-conditioned
+#: a system. Each round ends at this relative residual, or after so many steps.
+_POLISH_ROUNDS, _POLISH_TOL, _POLISH_STEPS = 3, 1e-6, 100
 
 
 class DualDescent:
@@ -61,8 +73,10 @@ class DualDescent:
 
     def _suits_float32(self, slope: float) -> bool:
         """Tell whether the products of the weights and the units stay within its range."""
-        in_range = float(self.block.units @ self.block.units) < (1e8 if self.l2_ratio else 1e20)
-        return in_range and (slope == 0 or 1e-20 < slope < 1e20)
+        in_range = float(self.block.units @ self.block.units) < (
+            _SINGLE_RANGE_SQUARED if self.l2_ratio else _SINGLE_RANGE
+        )
+        return in_range and (slope == 0 or 1 / _SINGLE_RANGE < slope < _SINGLE_RANGE)
 
     def _load(self, dtype: type) -> None:
         matrices = aligned_zeros(2, self.stride, self.stride, dtype)
@@ -89,7 +103,7 @@ class DualDescent:
             gather_block(*block.source, block.normaliser, self.S)
         self.vectors[sweep.SCALE, : self.size] = block.units
         self.set_weights(block.threshold)
-        self.progress[sweep.CHANGE], self.progress[sweep.STALLS] = 0.1, -1
+        self.progress[sweep.CHANGE], self.progress[sweep.STALLS] = _CHANGE_ON_A_PATH, -1
 
     def _start_at(self, entries: SparseSymmetric) -> None:
         squares = entries.diagonal**2 + entries.sum_over_edges(entries.edge_values**2)
@@ -112,7 +126,7 @@ class DualDescent:
         places = np.arange(matrix.nnz) - matrix.indptr[rows]
         self.neighbours[rows, places], self.neighbours[:, -1] = matrix.indices, degrees
         self.coefficients[rows, places] = -matrix.data / entries.diagonal[rows]
-        self.progress[sweep.SWEEPS], self.progress[sweep.CHANGE] = 1, 1e-2
+        self.progress[sweep.SWEEPS], self.progress[sweep.CHANGE] = 1, _CHANGE_FROM_A_START
 
     def _start_from_shrinkage(self) -> None:
         """Restart from S shrunk towards its diagonal, if that is definite."""
@@ -125,14 +139,14 @@ class DualDescent:
             self.use_double_precision()
         shrunk = self.S[: self.size, : self.size] * np.float64(1 - shrinkage)
         np.fill_diagonal(shrunk, 1 - shrinkage / 2)
-        if shrinkage < 1e-12 or cholesky(shrunk, overwrite=True) is None:
+        if shrinkage < _LEAST_SHRINKAGE or cholesky(shrunk, overwrite=True) is None:
             return
         W = self.W[: self.size, : self.size]
         np.multiply(self.S[: self.size, : self.size], 1 - shrinkage, out=W)
         np.fill_diagonal(W, 1)
         self.neighbours[:, -1] = 0
         self.vectors[sweep.MARGIN] = shrinkage
-        self.vectors[sweep.FLOOR] = min(sweep.FIRST_FLOOR, 0.1 * shrinkage)
+        self.vectors[sweep.FLOOR] = min(sweep.FIRST_FLOOR, _FLOOR_OF_SHRINKAGE * shrinkage)
         self.progress[:] = 0
         self.progress[sweep.SWEEPS] = self.progress[sweep.CHANGE] = 1
 
@@ -262,7 +276,8 @@ def _polished(entries: SparseSymmetric, W: Floats) -> SparseSymmetric:
 
     operator = LinearOperator((W.size, len(shares)), times_covariance, adjoint, dtype=float)
     values = entries.values
-    for _ in range(3):  # Each round starts from a freshly computed error.
+    for _ in range(_POLISH_ROUNDS):
         error = np.eye(len(W)).ravel() - times_covariance(values)
-        values = values + lsqr(operator, error, atol=0, btol=1e-6, conlim=0, iter_lim=100)[0]
+        step = lsqr(operator, error, atol=0, btol=_POLISH_TOL, conlim=0, iter_lim=_POLISH_STEPS)
+        values = values + step[0]
     return entries.with_values(values)

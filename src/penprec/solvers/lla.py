@@ -48,6 +48,12 @@ _SWEEPS_PER_FALL, _TIGHTENING = 20, 0.1
 _LEAST_GOAL = 0.08
 #: The sweeps that may be spent on coming back within `LARGEST_CHANGE`.
 _CATCH_UP_SWEEPS = 30
+#: The sizes at which a surrogate's linear part may end. They span any units, 12% apart.
+_KNEES = np.geomspace(1e-30, 1e30, 1200)
+#: Once rounding stops the sweeps, a check is worth making within this factor of the goal.
+_NEAR_GOAL = 10
+#: Objectives that differ by less than this for each variable are equal to the usual tolerance.
+_TIE = 1e-6
 
 
 def lla(block: Block, tolerance: Tolerance, max_iter: int, state: State) -> Result:
@@ -62,8 +68,7 @@ def lla(block: Block, tolerance: Tolerance, max_iter: int, state: State) -> Resu
         )
 
     if slope == math.inf and state.start is None:  # Continuation, as a zero could never move.
-        sizes = np.geomspace(1e-30, 1e30, 1200)
-        knee = sizes[penalty.derivative(sizes) >= weight].max(initial=1e-30)
+        knee = _KNEES[penalty.derivative(_KNEES) >= weight].max(initial=_KNEES[0])
         rough = fit_surrogate(block, _Smoothed(penalty, knee), max_iter)
         is_definite = block.objective(rough.precision) > -math.inf
         return run(weight, rough.precision if is_definite else None, rough)
@@ -179,7 +184,7 @@ class _Iteration:
             entries = descent.precision()
             distance = self._step(entries, damped=not (falls and majorises))
             error = max(distance, descent.progress[sweep.CHANGE])
-            if error < goal or (status == sweep.PRECISION_LIMIT and distance < 10 * goal):
+            if error < goal or (status == sweep.PRECISION_LIMIT and distance < _NEAR_GOAL * goal):
                 self._step(entries, damped=False)
                 result, can_improve = descent.check(entries, tolerance, status)
                 if result.precision is not entries:  # Polishing has moved the slopes.
@@ -222,4 +227,4 @@ class _Iteration:
         return Result(last, math.inf, math.inf, sweeps, False)
 
     def _falls_short(self, entries: SparseSymmetric, value: float) -> bool:
-        return value > -math.inf and self.block.objective(entries) < value - 1e-6 * entries.size
+        return value > -math.inf and self.block.objective(entries) < value - _TIE * entries.size

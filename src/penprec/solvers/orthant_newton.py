@@ -32,6 +32,14 @@ FEW_ENTRIES, MANY_ENTRIES, QUICK_STEPS = 300, 2000, 10
 MAX_FACE_CHANGES = 20
 #: The relative accuracy of a step is min(this, √residual), which converges superlinearly.
 _ROUGHEST = 0.1
+#: The ridges that are tried for a dense start. The last is near the rounding error of S.
+_SHIFTS = 0.25 ** np.arange(20)
+#: The preconditioner is damped for entries whose penalty curves this many times more than the
+#: likelihood, which it otherwise inverts well.
+_STEEP = 100
+#: The projected steps that are tried before stopping at the first change of sign. Long ones drop
+#: many entries at once.
+_LENGTHS = 1.0, 0.25, 0.05
 
 
 def smooth_newton(block: Block, tolerance: Tolerance, max_iter: int, state: State) -> Result:
@@ -75,7 +83,7 @@ def _shrunk_inverse(block: Block) -> SparseSymmetric:
     eigenvalues, vectors = eigh(block.S)
     best = SparseSymmetric.from_diagonal(np.ones(block.size))
     best_value = block.objective(best)
-    for shift in 0.25 ** np.arange(20):
+    for shift in _SHIFTS:
         spectrum = (np.maximum(eigenvalues, 0) + shift) / (1 + shift)
         trial = SparseSymmetric.from_dense(product(vectors / spectrum, vectors.T))
         if not (value := block.objective(trial)) > best_value:
@@ -180,7 +188,7 @@ class _Model:
             not block.partial
         )
         diagonals = working.diagonal[working.pairs].prod(axis=0)
-        self._damping = (1 + self._curvature * diagonals / 100) ** -0.5
+        self._damping = (1 + self._curvature * diagonals / _STEEP) ** -0.5
         self._exact = self._exact_preconditioner(self.counts > 0) if factorise else None
 
     def dot(self, first: Floats, second: Floats) -> float:
@@ -247,7 +255,7 @@ def _newton_step(model: _Model, kinks: Mask, accuracy: float) -> Floats:
         if reach.min() >= 1:
             return step + direction
         to_beat = model.value(step)
-        for length in (1.0, 0.25, 0.05, reach.min() + 1e-9):
+        for length in (*_LENGTHS, reach.min() + 1e-9):
             trial = np.where(reach <= length, -values, step + length * direction)
             if length <= reach.min() + 1e-9 or model.value(trial) > to_beat:
                 break

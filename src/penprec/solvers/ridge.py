@@ -19,6 +19,8 @@ from penprec.typing import Floats
 MAX_STEPS, MAX_CG_STEPS = 30, 20
 #: The relative accuracy of a step, and the error in the variances above which d is no use.
 _ACCURACY, _LARGEST_ERROR = 0.02, 0.01
+#: A step that leaves more than this share of the least error so far has met rounding.
+_PROGRESS = 0.9
 
 
 def ridge(block: Block, tolerance: Tolerance, max_iter: int, state: State) -> Result:
@@ -68,7 +70,7 @@ def _near_optimum(
         values, vectors = inverse_less_multiple(S - np.diag(strength * diagonal), strength)
         errors = np.einsum("ij,ij,j->i", vectors, vectors, 1 / values) * squares - 1
         error = np.abs(errors).max()
-        idle = 0 if error < 0.9 * least else idle + 1
+        idle = 0 if error < _PROGRESS * least else idle + 1
         if error < least:
             best, least = (values, vectors), error
         gap = np.sum((errors * diagonal / squares) ** 2)

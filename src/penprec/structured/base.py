@@ -24,6 +24,9 @@ from penprec.structured.report import StructureReport
 from penprec.structured.voronoi import VoronoiMembership, locate_in_cell
 from penprec.typing import Indices, Mask, Names
 
+#: The tolerance of a model without its own. Likelihood-ratio tests multiply the error by n.
+_TOL = 1e-8
+
 
 class SampleSizeError(ValueError, AttributeError):
     """A statistic needs the sample size. As an AttributeError, it makes `hasattr` false."""
@@ -54,7 +57,7 @@ class StructuredModel(GaussianEstimator):
 
     def _options(self) -> Options:
         names = "tol", "max_iter", "existence", "n_starts", "random_state"
-        return replace(Options(1e-8), **{key: vars(self)[key] for key in names & vars(self).keys()})
+        return replace(Options(_TOL), **{key: vars(self)[key] for key in names & vars(self).keys()})
 
     def _fit(self, moments: Moments) -> StructuredSolution:
         options, family = self._options(), self._bind(moments.n_features, moments.names)

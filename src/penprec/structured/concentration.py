@@ -32,6 +32,12 @@ _CENTRED = Tolerance(math.inf, 1 / 16)
 _DUAL = exists(
     "dual_point", "Some positive definite matrix has the same inner products with the basis as S."
 )
+#: The least eigenvalue of a start. Newton's method is slow from near the boundary, so less is
+#: accepted only as the search gets dearer.
+_WELL_INSIDE, _INSIDE, _BARELY_INSIDE = 1e-3, 1e-6, 1e-9
+#: The barrier method's prices on leaving the span. Each is near enough to the last to start from
+#: it.
+_PRICES = np.geomspace(1, 1e10, 11)
 
 
 class _Point(Iterate):
@@ -86,7 +92,7 @@ def interior_point(span: Span, diagonal: Floats) -> Floats:
     """Return the coefficients of a positive definite member, near this diagonal if that is easy."""
     scaled = span.scaled(diagonal**-0.5)
     coefficients = scaled.nearest(np.eye(len(diagonal)))
-    if is_definite(scaled.point(coefficients), 1e-3):
+    if is_definite(scaled.point(coefficients), _WELL_INSIDE):
         return coefficients
     return _search_for_interior(span.scaled(span.natural_scale()))
 
@@ -100,15 +106,15 @@ def _search_for_interior(span: Span) -> Floats:
     nearest = span.nearest(identity)
     lift = max(1 - np.linalg.eigvalsh(span.point(nearest))[0], 0.0)
     for coefficients in (nearest, nearest + lift * inside):
-        if is_definite(span.point(coefficients), 1e-6):
+        if is_definite(span.point(coefficients), _INSIDE):
             return coefficients
     wider = Span(np.concatenate([span.basis, [identity]]), span.offset)
     coefficients = np.append(nearest, lift)
-    for price in np.geomspace(1, 1e10, 11):
+    for price in _PRICES:
         costs = identity + price * outside / np.vdot(outside, outside)
         for iterate in newton_iterates(_Point(wider, costs, coefficients), _CENTRED, _SEARCH_STEPS):
             coefficients = iterate.coefficients
-            if is_definite(span.point(coefficients[:-1]), 1e-9 * iterate.matrix.trace()):
+            if is_definite(span.point(coefficients[:-1]), _BARELY_INSIDE * iterate.matrix.trace()):
                 return coefficients[:-1]
     raise ValueError(
         "No combination of the basis is clearly positive definite, so the model is empty. Add a "

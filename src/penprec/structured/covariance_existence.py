@@ -28,6 +28,8 @@ from penprec.typing import Floats, Indices, Mask
 _BY_COMPONENT = exists("components", "The likelihood has a maximum on each connected component.")
 _LOCAL = 'Pass existence="local" to seek a local maximum, which there need not be.'
 _SPLIT = "Remove edges until the graph no longer connects these variables."
+#: So many random null vectors are tried for one that no entry dominates. A miss gives no verdict.
+_NULL_DRAWS = 64
 
 
 def equivalent_dag(adjacency: Mask) -> Mask | None:
@@ -124,7 +126,7 @@ def _decide_correlations(
     null = vectors[:, values <= spectrum.zero] / spectrum.scale[part, None]
     if not null.size:
         return _undetermined(spectrum, part)
-    sizes = np.abs(null @ np.random.default_rng(0).standard_normal((null.shape[1], 64)))
+    sizes = np.abs(null @ np.random.default_rng(0).standard_normal((null.shape[1], _NULL_DRAWS)))
     largest_share = (sizes.max(axis=0) / sizes.sum(axis=0)).min()
     is_complete = adjacency[np.ix_(part, part)].sum() == len(part) * (len(part) - 1)
     if is_complete and largest_share < 0.5 - 1e-6:

@@ -39,6 +39,15 @@ CONCAVE_RADIUS = math.log(2) - 0.5
 _FISHER_SHARES = 0.1, 0.3, 0.6, 1.0
 #: A random start goes between these shares of the way to a singular matrix.
 _START_SHARES = 0.6, 0.98
+#: Conjugate gradients stop at the root of the residual, kept in this range, which converges
+#: superlinearly. They get ten times the steps if the system is too large to factorise.
+_FORCING, _MORE_STEPS = (1e-6, 0.1), 10
+#: The neighbourhood of a maximum grows no further with the dimension, or it could take in others.
+_NEAR_DIMENSIONS = 500
+#: At these sizes NumPy's and SciPy's pools of threads compete, as short calls alternate.
+_SHORT_CALLS = range(51, 1000)
+#: A start goes at most this share of the way to the boundary of the definite matrices.
+_TO_BOUNDARY = 0.9
 
 
 class CovariancePoint(Iterate):
@@ -89,7 +98,8 @@ class CovariancePoint(Iterate):
         step, has_stalled = conjugate_gradients(
             lambda direction: space.gram_times(precision, direction, curvature), self.score,
             lambda left: space.gram_times(covariance, left / squares, covariance) / squares,
-            np.clip(self.residual, 1e-6, 0.1) ** 0.5, _CG_STEPS * (1 if can_factorise else 10),
+            np.clip(self.residual, *_FORCING) ** 0.5,
+            _CG_STEPS * (1 if can_factorise else _MORE_STEPS),
         )  # fmt: skip
         self.factorise = has_stalled and can_factorise
         return step
@@ -104,7 +114,10 @@ class CovariancePoint(Iterate):
 
     def has_reached(self, maximum: Self) -> bool:
         """Tell whether this is so near a local maximum that it would converge to that."""
-        near, gap = _NEAR * min(self.space.dimension, 500), self.coefficients - maximum.coefficients
+        near, gap = (
+            _NEAR * min(self.space.dimension, _NEAR_DIMENSIONS),
+            self.coefficients - maximum.coefficients,
+        )
         if not (maximum.converged and 0 <= maximum.objective - self.objective <= near):
             return False
         return bool(gap @ self.space.gram_times(maximum.precision, gap, maximum.precision) <= near)
@@ -127,8 +140,7 @@ def best_maximum(space: Space, S: Floats, centre: Floats, options: Options) -> C
     point global. One is if it also beats everything outside the set, which `CONCAVE_RADIUS` bounds.
     """
     saturated, best = Moments(S).spectrum.saturated_objective, None
-    # NumPy and SciPy each have a pool of threads, which compete when short calls alternate.
-    with one_blas_thread() if 50 < len(S) < 1000 else nullcontext():
+    with one_blas_thread() if len(S) in _SHORT_CALLS else nullcontext():
         for start in islice(_starts(space, S, centre, options), options.n_starts):
             point = local_maximum(CovariancePoint(space, S, start), options, best)
             point.is_global = point.converged and saturated - point.objective < CONCAVE_RADIUS
@@ -159,7 +171,7 @@ def _starts(space: Space, S: Floats, centre: Floats, options: Options) -> Iterat
         return 1 / max(-values[0], 1e-3), 1 / max(values[-1], 1e-3)
 
     towards = space.nearest(S) - centre
-    yield centre + min(1.0, 0.9 * reach(towards)[0]) * towards
+    yield centre + min(1.0, _TO_BOUNDARY * reach(towards)[0]) * towards
     generator = as_generator(options.random_state)
     lengths = space.lengths(np.linalg.inv(origin))
     while True:

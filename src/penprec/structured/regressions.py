@@ -19,6 +19,8 @@ from penprec.typing import Floats, Indices, Mask
 Refuse = Callable[[Spectrum, Indices, bool], StructureReport]
 #: About how many numbers a batch of blocks holds.
 _BATCH = 250_000
+#: Dense products are faster above this share of non-zeros, or below this many variables.
+_DENSE_SHARE, _FEWEST_SPARSE = 0.05, 100
 
 
 class Regressions(NamedTuple):
@@ -91,7 +93,7 @@ def regress(moments: Moments, arrows: Mask, refuse: Refuse) -> Regressions:
                     ambiguous.append(int(chain[last]))
     rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
     root = sparse.csr_array((values / spectrum.scale[columns], (rows, columns)), shape=arrows.shape)
-    is_dense = root.nnz > arrows.size / 20 or len(arrows) < 100
+    is_dense = root.nnz > _DENSE_SHARE * arrows.size or len(arrows) < _FEWEST_SPARSE
     return Regressions(root.toarray() if is_dense else root, tuple(sorted(ambiguous)))
 
 

@@ -14,6 +14,9 @@ from penprec._utils.validation import SYMMETRY_TOLERANCE, describe_columns
 from penprec.kernels.blocks import add_sparse_product, row_products
 from penprec.typing import Floats, Indices, Mask, Names
 
+#: Dense products are faster above these shares of non-zeros, or up to this many variables.
+_DENSE_PATTERN, _DENSE_BASIS, _FEWEST_SPARSE = 1 / 16, 1 / 25, 50
+
 
 class Space(Compact, ABC):
     """The operations that Newton's method needs, without a list of the B_k."""
@@ -115,7 +118,7 @@ class Pattern(Space):
         return (gram + crossed + crossed.T) * np.outer(self._halves, self._halves)
 
     def gram_times(self, left: Floats, coefficients: Floats, right: Floats) -> Floats:
-        if len(coefficients) > left.size / 16:
+        if len(coefficients) > _DENSE_PATTERN * left.size:
             return super().gram_times(left, coefficients, right)
         product, (upper, lower) = np.zeros(left.shape), np.empty((2, len(coefficients)))
         add_sparse_product(self._pairs, coefficients, np.ascontiguousarray(right), product)
@@ -202,7 +205,10 @@ class Span(Space):
     def _stacked(self) -> Any:
         """The basis as one tall matrix, which is sparse if that makes its products faster."""
         stacked = self.basis.reshape(-1, len(self.offset))
-        is_sparse = len(self.offset) > 50 and np.count_nonzero(stacked) < stacked.size / 25
+        is_sparse = (
+            len(self.offset) > _FEWEST_SPARSE
+            and np.count_nonzero(stacked) < _DENSE_BASIS * stacked.size
+        )
         return sparse.csr_array(stacked) if is_sparse else stacked
 
     def times(self, matrix: Floats) -> Floats:

@@ -14,6 +14,8 @@ from penprec.typing import Indices, Mask
 
 #: Up to this many neighbours are always tested. More than the rank nearly always span everything.
 _FEW = 16
+#: A failure takes eigenvalues to confirm, which cost about this many factorisations.
+_FAILURE_COST = 30
 
 
 def finite_edges(rates: Rates, variables: Indices) -> Mask:
@@ -79,7 +81,7 @@ def peel(spectrum: Spectrum, rates: Rates, budget: float) -> Indices:
         waiting[variable] = False
         neighbours = np.flatnonzero(edges[variable] & left)
         escapes = _escapes_span(spectrum, variable, neighbours)
-        budget -= degree**3 * (1 if escapes else 30)  # A failure takes eigenvalues to confirm.
+        budget -= degree**3 * (1 if escapes else _FAILURE_COST)
         if escapes:
             order.append(variable)
             left[variable] = False

@@ -24,6 +24,16 @@ from penprec.typing import Floats, Indices, Mask
 _MOST_DENSE_STEPS, _MOST_SPARSE_STEPS = 3000, 2000
 #: Shares of the largest diagonal entry, below which a nearly null direction is tried as 0.
 _CUTS = 1e-9, 1e-5, 1e-3
+#: A step's operations, for each p³ or for each entry of the sparse system, and for its Python
+#: calls.
+_DENSE_COST, _SPARSE_COST = (10, 1e7), (100, 1e6)
+#: An indefinite S gets this many budgets. Peeling only prepares the search, and gets this share.
+_INDEFINITE_BUDGET, _PEELING_BUDGET = 10, 0.2
+#: A first projection is rough. Only a direction that is then nearly semidefinite is made exact.
+_ROUGH, _NEARLY_SEMIDEFINITE = 1e-6, 1e-3
+#: Without a completion the search never ends by itself, so its direction is examined this early
+#: too.
+_EARLY_STEPS = 100
 
 
 class SearchBudget(NamedTuple):
@@ -38,12 +48,14 @@ class SearchBudget(NamedTuple):
 
     def eigendecompositions(self, p: int) -> int:
         """Return how many steps of a dense search those operations pay for."""
-        return min(int(self.operations / (10 * p**3 + 1e7)), _MOST_DENSE_STEPS)
+        return min(
+            int(self.operations / (_DENSE_COST[0] * p**3 + _DENSE_COST[1])), _MOST_DENSE_STEPS
+        )
 
     def indefinite_steps(self, p: int) -> int:
         """Return the steps on an indefinite S: more, as no other rule can decide there."""
         allowance = self.eigendecompositions(p)
-        steps = max(allowance, min(10 * allowance, self.steps))
+        steps = max(allowance, min(_INDEFINITE_BUDGET * allowance, self.steps))
         return max(steps, _FEWEST_STEPS) if self.refutes else steps
 
 
@@ -148,7 +160,7 @@ class _Search:
             yield from dependencies.proportional_columns(spectrum, rates)
         if off_diagonal(rates.pair_log(LOWER).positive).min() == math.inf:
             yield certificates.EquicorrelatedCompletion(_NOTHING, spectrum.largest_correlation)
-        order = peel(spectrum, rates, self.budget.operations / 5)
+        order = peel(spectrum, rates, _PEELING_BUDGET * self.budget.operations)
         core = unpeeled(spectrum, rates, order)
         if len(order) or len(core) < spectrum.p:
             yield certificates.Peeling(order)
@@ -210,19 +222,18 @@ class _Search:
 
     def _by_least_squares(self, order: Indices, core: Indices, edges: Mask) -> Iterator[Evidence]:
         factor = self.spectrum.factor[:, core]
-        cost = 100 * np.count_nonzero(edges) * len(factor) + 1e6
+        cost = _SPARSE_COST[0] * np.count_nonzero(edges) * len(factor) + _SPARSE_COST[1]
         if (steps := min(int(self.budget.operations / cost), _MOST_SPARSE_STEPS)) < _FEWEST_STEPS:
             return
-        shift, null_part = CompletionMap(factor, edges).split(np.eye(len(core)), 1e-6, steps)
+        shift, null_part = CompletionMap(factor, edges).split(np.eye(len(core)), _ROUGH, steps)
         yield certificates.LowRankCompletion(order, shift)
         # On a graph with edges to spare, the null direction nearest the identity is semidefinite.
-        if self.budget.refutes and is_definite(null_part.copy(), -1e-3):
+        if self.budget.refutes and is_definite(null_part.copy(), -_NEARLY_SEMIDEFINITE):
             yield from self._exact_null_direction(null_part, core)
 
     def _by_separation(self, order: Indices, core: Indices, steps: int) -> Iterator[Evidence]:
         bounds = DualBounds.signs(self.spectrum, self.rates, core)
-        # Without a completion the search never ends by itself, so look at an early direction too.
-        for limit in sorted({min(steps, 100), steps}):
+        for limit in sorted({min(steps, _EARLY_STEPS), steps}):
             point, direction = separate(bounds, self.spectrum.margin, limit)
             if point is not None:
                 yield certificates.Completion(order, point)

@@ -19,6 +19,12 @@ from penprec.typing import Floats, Indices, Mask
 _SHARED_STEPS = 4
 #: Each step also shrinks the whole ridge by this factor, since smaller ridges give smaller shares.
 _SHRINKAGE = 0.9
+#: The least ridge is this multiple of the rounding error, at which that hardly inflates the shares.
+#: It may fall to the second multiple, so as to stay below the third figure.
+_SAFE_FLOOR, _LEAST_FLOOR, _LARGEST_FLOOR = 1e4, 100, 1e-3
+#: A violating set is dear to seek, so that is done at the powers of 2 up to this, and its
+#: multiples.
+_CHECK_EVERY = 16
 
 
 class ScalingResult(NamedTuple):
@@ -138,9 +144,9 @@ class _Scaler(NamedTuple):
     shift: float
 
     def search(self, iterations: int) -> ScalingResult:
-        floor = max(min(1e4 * self.shift, 1e-3), 100 * self.shift)
+        floor = max(min(_SAFE_FLOOR * self.shift, _LARGEST_FLOOR), _LEAST_FLOOR * self.shift)
         # Shares fall with the ridge, so the floor is the quick start unless rounding inflates them.
-        if floor >= 1e4 * self.shift:
+        if floor >= _SAFE_FLOOR * self.shift:
             outcome = self._descend(floor, floor, range(1 - _SHARED_STEPS, iterations + 1))
             if outcome.ridge is not None or outcome.violating is not None:
                 return outcome
@@ -160,7 +166,7 @@ class _Scaler(NamedTuple):
             # A rate near 1 has huge odds, on which the first steps would overshoot.
             target = np.minimum(rates, 1 - 1 / ((2 * spectrum.p + 2) * iteration))
             trial = _moved(trial, shares, target, floor)
-            is_due = iteration in (1, 2, 4, 8) or iteration % 16 == 0
+            is_due = iteration.bit_count() == 1 or iteration % _CHECK_EVERY == 0
             if is_due and (violating := self._violating(trial)) is not None:
                 return ScalingResult(violating=violating)
         return ScalingResult()

@@ -26,6 +26,18 @@ _EVEN_STEPS = 100
 _FIRST_STEP = 2.5
 #: A variable is magnified by this power of its share of the direction. The value is empirical.
 _ZOOM_POWER = 0.35
+#: A start that is all but semidefinite would set a step far too short for the bounds. Its least
+#: eigenvalue must be below minus this share of their width.
+_CLEARLY_INDEFINITE = 1e-3
+#: A long step suits bounds of even widths, so the dual residual first counts only 6/p. If that has
+#: not worked after about 64 steps, it counts more and more.
+_DUAL_WEIGHT, _SHORTEN_AFTER = 6, 64
+#: No variable is scaled away altogether. The changes of scale must tend to 0, or the iteration need
+#: not converge: they fall as 1 / (2 + steps / 10).
+_LEAST_WEIGHT, _SETTLING = 0.01, 10
+#: The share of a direction's slack that may be spent on definiteness; and the largest ratio of two
+#: scales, beyond which the eigenvalues lose too many digits.
+_SPENT, _WIDEST_SCALING = 0.9, 1e4
 
 
 class Separation(NamedTuple):
@@ -96,10 +108,11 @@ class _DouglasRachford:
         # If no bound has a finite width the optimum is often exactly 0, and rescaling does harm.
         self.has_widths = bool(_finite_widths(bounds).any())
         self._zoom = np.ones(len(start))
-        # A start that is all but semidefinite would set a step far too short for the bounds.
         units = np.outer(self.scaling, self.scaling)
         room = np.linalg.norm((other_start - start) * units) / len(start) ** 0.5
-        self.point = other_start if is_definite(start * units, -1e-3 * room) else start
+        self.point = (
+            other_start if is_definite(start * units, -_CLEARLY_INDEFINITE * room) else start
+        )
         self.direction = self.sparse = np.zeros_like(start)
         self.has_stalled, self._is_coarse = False, True
         self._count, self._step, self._deficit, self._norm = 0, 1.0, 0.0, 0.0
@@ -147,8 +160,9 @@ class _DouglasRachford:
     def _balance(self, primal: float, dual: float) -> None:
         """Keep the two residuals in proportion, which is when the search is fastest."""
         self._is_coarse &= primal + dual > _COARSE * self._norm and self._count < _COARSE_STEPS
-        # A long step suits bounds of even widths. If that has not worked, it is shortened.
-        proportion = min(1.0, 6 / len(self.scaling) * (1 + (self._count / 64) ** 2))
+        proportion = min(
+            1.0, _DUAL_WEIGHT / len(self.scaling) * (1 + (self._count / _SHORTEN_AFTER) ** 2)
+        )
         dual *= self._step / self._deficit * proportion
         self.has_stalled = max(primal, dual) < 1e-14
         self._step *= 2.0 if primal > 2 * dual else 0.5 if dual > 2 * primal else 1.0
@@ -156,9 +170,8 @@ class _DouglasRachford:
     def _rescale(self) -> None:
         """Magnify the variables that the direction gathers on: near a threshold they are few."""
         weights = self.direction.diagonal() / self._first_scaling**2
-        weights = weights / weights.mean() + 0.01
-        # The changes must tend to 0, or the iteration need not converge.
-        self._zoom *= (weights**_ZOOM_POWER / self._zoom) ** (1 / (2 + self._count / 10))
+        weights = weights / weights.mean() + _LEAST_WEIGHT
+        self._zoom *= (weights**_ZOOM_POWER / self._zoom) ** (1 / (2 + self._count / _SETTLING))
         self.scaling = self._first_scaling * self._zoom * np.sqrt((weights / self._zoom**2).mean())
         trace = (self.direction.diagonal() / self.scaling**2).sum()
         self.sparse /= trace
@@ -172,7 +185,7 @@ class _DouglasRachford:
                 # Raise the diagonal as far as the support stays negative, to gain definiteness.
                 rows = np.flatnonzero(candidate.any(axis=0))
                 lift, lifted = self.scaling[rows] ** 2, candidate.copy()
-                lifted[rows, rows] += 0.9 * spare / lift.sum() * lift
+                lifted[rows, rows] += _SPENT * spare / lift.sum() * lift
                 if is_definite(lifted[np.ix_(rows, rows)], 0.0):
                     return lifted
         return None
@@ -191,7 +204,7 @@ def _equilibration(bounds: DualBounds) -> Floats:
     # A correlation has no use for more room than 2.
     logs = np.log(np.minimum(widths, 2.0), out=np.zeros_like(widths), where=counted).sum(axis=1)
     logs = np.where(counts > 0, logs / np.maximum(counts, 1), logs.sum() / counts.sum())
-    return np.exp(np.minimum(logs.max() - logs, np.log(1e4)))
+    return np.exp(np.minimum(logs.max() - logs, np.log(_WIDEST_SCALING)))
 
 
 def _with_unit_trace(values: Floats, vectors: Floats) -> Floats:

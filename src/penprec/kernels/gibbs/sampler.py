@@ -20,6 +20,10 @@ from penprec.kernels.gibbs.scales import draw_scales
 from penprec.kernels.gibbs.state import ChainState, Target
 from penprec.typing import Floats
 
+#: The slice is sought within about this many posterior standard deviations, which nearly always
+#: hold it.
+_SLICE_WIDTH = 8
+
 
 @kernel
 def invert(state: ChainState, p: int) -> bool:
@@ -181,7 +185,7 @@ def _rescale(target: Target, state: ChainState, j: int, rng: Generator) -> None:
             square += prior_precision[k] * direction[k] * direction[k]
         slope += (linear / 2 + target.rate[i] * direction[i]) * direction[i]
         bend += square * direction[i] ** 2 / 4
-    floor, width = -rng.standard_exponential(), 8 / math.sqrt(target.dof / 2 + p)
+    floor, width = -rng.standard_exponential(), _SLICE_WIDTH / math.sqrt(target.dof / 2 + p)
     low = -width * rng.random()
     high = low + width
     while True:

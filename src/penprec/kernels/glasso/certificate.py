@@ -22,6 +22,8 @@ from penprec.typing import Floats, Indices
 CACHED_ENTRIES = 100_000
 #: A new goal aims 10% below the predicted one, so that a second check is seldom needed.
 _SAFETY = 0.9
+#: A goal falls by at most this factor at once, since a bound may be infinite.
+_MOST_TIGHTENING = 1e3
 
 
 @shared
@@ -33,7 +35,11 @@ def gap_bound(distance: float) -> float:
 @shared
 def next_goal(estimate: float, residual: float, gap: float, target: tuple[float, float]) -> float:
     """Return the error estimate at which bounds in proportion to it would meet the target."""
-    return _SAFETY * estimate / min(max(residual / target[0], np.sqrt(gap / target[1])), 1e3)
+    return (
+        _SAFETY
+        * estimate
+        / min(max(residual / target[0], np.sqrt(gap / target[1])), _MOST_TIGHTENING)
+    )
 
 
 @kernel

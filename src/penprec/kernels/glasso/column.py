@@ -29,6 +29,10 @@ BETA, _FITTED, LOW, HIGH, _FACE, _RESIDUAL, _DIRECTION, _IMAGE, SCRATCH_ROWS = r
 
 #: Rounds of coordinate descent and conjugate gradients, after which the next sweep goes on.
 MAX_ROUNDS = 50
+#: Conjugate gradients get twice the steps of exact arithmetic, and this many for their restarts.
+_SPARE_STEPS = 10
+#: If the violations move the Schur complement by more than this share, its estimate is unreliable.
+_LARGE_SLACK = 0.1
 
 
 @helper
@@ -80,7 +84,7 @@ def _conjugate_gradients(gram: Floats, scratch: Floats, size: int, tolerance: fl
     beta, fitted, face = scratch[BETA], scratch[_FITTED], scratch[_FACE]
     residual, direction, image = scratch[_RESIDUAL], scratch[_DIRECTION], scratch[_IMAGE]
     iterations, afresh = 0, True
-    while iterations < 2 * size + 10:
+    while iterations < 2 * size + _SPARE_STEPS:
         if afresh:
             squares = worst = zero(gram)
             for at in span(0, size, LANES):
@@ -161,7 +165,7 @@ def solve_working_set(
         slack = total(slacks)
         # An upper estimate of the Schur complement, the scale on which errors in W matter.
         scale = max(variance - total(quadratics) - 2 * slack, np.float64(floor))
-        if abs(slack) > 0.1 * scale:
+        if abs(slack) > _LARGE_SLACK * scale:
             scale /= 1 + total(lengths)
         # The tolerance grows with each attempt, so that rounding errors cannot prolong the loop.
         tolerance = max(accuracy * min(scale, ceiling), epsilon * (1 + attempt * attempt / 2))

@@ -40,8 +40,9 @@ _FIRST_ACCURACY, _ACCURACY_SHARE = 0.03, 0.015
 _STALLED = 0.97
 #: The over-relaxation grows by at most the first figure a sweep, up to the second.
 _RELAXATION_STEP, _MOST_RELAXATION = 0.25, 0.85
-#: A graph with fewer neighbours than this for each variable is nearly a forest.
-_FOREST_DEGREE = 2.6
+#: A graph with fewer neighbours than this for each variable is nearly a forest, on which the first
+#: sweep is exact. Its columns' tolerance is multiplied by the second figure, to keep it that way.
+_FOREST_DEGREE, _FOREST_ACCURACY = 2.6, 0.01
 WORK_PER_CALL = 2e9  # Multiplications before returning to Python, which may then see Ctrl-C.
 FIRST_FLOOR = 0.005  # The least margin that a column may have at first.
 FIRST_ADMITTED = 24  # Violators admitted at once. A larger working set may double.
@@ -55,6 +56,24 @@ FLOOR_SHARE, _SMALL_CHANGE, _LOWER_EVERY = 0.3, 0.2, 10
 _TIGHTENING = 0.3
 #: A first sweep that must raise a variance by this factor is too far from the feasible set.
 _MOST_INFLATION = 1.1
+#: An over-relaxed step must keep this share of the Schur complement, to stay well inside the cone.
+_KEPT_SCHUR = 0.25
+#: At the best over-relaxation the rate equals the excess. A rate below the excess to this power is
+#: too near that for Young's formula, which would overshoot.
+_NEAR_BEST = 0.7
+#: The rate that is assumed until one is measured, which is usual for sparse graphs; and a cap that
+#: keeps an infinite change out of the estimates.
+_FIRST_RATE, _LARGEST_CHANGE = 0.2, 1e3
+#: Further stalls tighten nothing, as the columns are then solved to float32's rounding.
+_MOST_TIGHTENINGS = 12.0
+#: The inner tolerance is on a scale of at most this many least margins, or one column's error could
+#: make W indefinite through another.
+_MARGINS = 10
+#: A working set below this size is solved better in proportion: it is cheap, and can save a sweep.
+_SMALL_SET = 64
+#: Steps of so few epsilons are rounding error. An ill-conditioned W magnifies float32's, which then
+#: shows only as more stalls than the second figure.
+_ROUNDING_STEPS, _SINGLE_STALLS = 16, 3
 
 
 @kernel
@@ -97,7 +116,7 @@ def _safe_relaxation(wanted: float, schur: float, overlap: float, variance_step:
     `overlap` is w_jj − βᵀw for the old column w.
     """
     at_least = wanted * (wanted * schur + (1 - wanted) * (2 * overlap + variance_step))
-    return wanted if at_least > 0.25 * schur else 1.0
+    return wanted if at_least > _KEPT_SCHUR * schur else 1.0
 
 
 @helper
@@ -119,7 +138,7 @@ def _tuned_relaxation(excess: float, rate: float) -> float:
     """Adapt the over-relaxation, 1 + `excess`, to the observed rate by Young's formula."""
     if rate >= 1:
         return _BACK_OFF * excess
-    if rate <= excess**0.7:  # Near the best value the rate equals the excess.
+    if rate <= excess**_NEAR_BEST:
         return excess
     plain_rate = min((rate + excess) ** 2 / (rate * (1 + excess) ** 2), 1.0)
     return min(2 / (1 + np.sqrt(1 - plain_rate)) - 1, excess + _RELAXATION_STEP, _MOST_RELAXATION)
@@ -127,8 +146,8 @@ def _tuned_relaxation(excess: float, rate: float) -> float:
 
 @helper
 def _close_sweep(progress: Floats, vectors: Floats, p: int, adapt: bool) -> None:
-    change, floored = min(progress[_WORST], 1e3), progress[_FLOORED]
-    rate = progress[_TOTAL] / progress[_LAST_TOTAL] if progress[_LAST_TOTAL] else 0.2
+    change, floored = min(progress[_WORST], _LARGEST_CHANGE), progress[_FLOORED]
+    rate = progress[_TOTAL] / progress[_LAST_TOTAL] if progress[_LAST_TOTAL] else _FIRST_RATE
     # The certificate costs as much as a sweep, so this empirical rule predicts what it would find.
     progress[ERROR_ESTIMATE] = change * min(
         max(_ERROR_PER_RATE * rate * rate, _LEAST_ERROR), _MOST_ERROR
@@ -191,12 +210,10 @@ def run_sweeps(
     while progress[SWEEPS] < last_sweep:
         bordering = progress[SWEEPS] == 0
         accuracy = _FIRST_ACCURACY if bordering else _ACCURACY_SHARE * min(1.0, progress[CHANGE])
-        accuracy *= _TIGHTENING ** min(max(progress[STALLS], 0.0), 12.0)
-        # The inner tolerance is capped by the least margin, or one column's error could make W
-        # indefinite through another.
+        accuracy *= _TIGHTENING ** min(max(progress[STALLS], 0.0), _MOST_TIGHTENINGS)
         ceiling, degrees = 1.0, 0
         for j in span(0, 0 if bordering else p, 1):
-            ceiling = min(ceiling, 10 * vectors[MARGIN, j])
+            ceiling = min(ceiling, _MARGINS * vectors[MARGIN, j])
             degrees += neighbours[j, capacity]
         for j in span(int(progress[_COLUMN]), p, 1):
             progress[_COLUMN] = j
@@ -209,11 +226,9 @@ def run_sweeps(
                 working_set.admit(
                     W, S, bounds, scale, j, members, known, size, gram, scratch, excluded, ridge
                 )
-                # A small set is solved well at little cost, which can save a sweep.
-                own_accuracy = accuracy * min(1.0, (size + 1) / 64)
-                # The first sweep is exact on a forest, and nearly so near one: keep it that way.
+                own_accuracy = accuracy * min(1.0, (size + 1) / _SMALL_SET)
                 if (size * p if bordering else degrees) < _FOREST_DEGREE * p:
-                    own_accuracy *= 0.01
+                    own_accuracy *= _FOREST_ACCURACY
                 tolerance, passes = solve_working_set(
                     gram, scratch, size, wanted_variance, floor[j], own_accuracy, ceiling, epsilon
                 )
@@ -262,9 +277,10 @@ def run_sweeps(
             progress[_WORST] = max(progress[_WORST], change / schur)
             progress[_WORST_STEP] = max(progress[_WORST_STEP], change)
 
-        at_precision_limit = progress[_WORST_STEP] < 16 * epsilon and not progress[_FLOORED]
-        # An ill-conditioned W magnifies float32's rounding, which then shows only as stalls.
-        at_precision_limit |= epsilon > 1e-10 and progress[STALLS] > 3
+        at_precision_limit = (
+            progress[_WORST_STEP] < _ROUNDING_STEPS * epsilon and not progress[_FLOORED]
+        )
+        at_precision_limit |= W.itemsize == 4 and progress[STALLS] > _SINGLE_STALLS
         _close_sweep(progress, vectors, p, adapt)
         if bordering:
             continue

@@ -10,6 +10,9 @@ from penprec.kernels.simd.tiles import QUAD, gather_square, prefetch
 from penprec.kernels.simd.vector import LANES, load, lowest_bit, positive_bits, store, zero
 from penprec.typing import Floats, Indices
 
+#: W is on the correlation scale, so no entry reaches a bound this far off, and its β must be 0.
+_OUT_OF_REACH = 100
+
 
 @helper
 def load_column(
@@ -146,8 +149,8 @@ def admit(
         unit = scale[i] * scale[own]
         low, high = S[own, i] - bounds[last, row, i] * unit, S[own, i] + bounds[0, row, i] * unit
         scratch[LOW, a], scratch[HIGH, a] = low, high
-        if high - low > 1e3:  # No entry of W can reach so distant a bound, so β must be 0.
-            scratch[BETA, a] *= abs(low if scratch[BETA, a] > 0 else high) < 100
+        if high - low > 10 * _OUT_OF_REACH:
+            scratch[BETA, a] *= abs(low if scratch[BETA, a] > 0 else high) < _OUT_OF_REACH
     for late in span(j & -LANES, j, QUAD):  # These columns have been written only as rows so far.
         for a in span(known, size, 1):
             for step in range(QUAD):

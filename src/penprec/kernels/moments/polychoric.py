@@ -19,6 +19,9 @@ _WIDEST = math.pi / 2 - 1e-4
 _TOLERANCE, _MAX_STEPS = 1e-9, 100
 #: A cell's probability is a difference of four larger values, so it loses its digits below this.
 _SMALL_PROBABILITY = 1e-9
+#: A panel of the quadrature spans this share of its distance from ±π/2, where the integrand is
+#: singular.
+_PANEL = 0.3
 
 
 @helper
@@ -44,7 +47,7 @@ def _add_densities(h: Floats, k: Floats, angle: float, factor: float, corners: F
 def _advance(h: Floats, k: Floats, start: float, end: float, corners: Floats) -> None:
     """Carry Φ₂ at the cells' corners to another angle, in panels that narrow towards ±π/2."""
     while start != end:
-        reach = 0.3 * (math.pi / 2 - abs(start))
+        reach = _PANEL * (math.pi / 2 - abs(start))
         stop = min(max(end, start - reach), start + reach)
         half = (stop - start) / 2
         for node in range(len(_NODES)):
