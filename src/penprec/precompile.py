@@ -25,6 +25,8 @@ def main() -> None:
                 law.entries.pairs.flags.writeable = law.entries.values.flags.writeable = writeable
                 _ = law.precision, law.partial_correlation, law.covariance
         solve(estimate(read_table(X, "empirical"), "empirical"), L1(0.1))
+    law = solve(np.kron(np.eye(4), S), L1(0.2)).gaussian  # Its blocks are inverted one by one.
+    _ = law.covariance, law.log_determinant
     solve(S * 1e-30, L1(1e-31))  # Such units are beyond float32 from the start.
     mixed = np.column_stack([X[:, :3] > 0, X[:, 3]])
     for method in "kendall", "polychoric":

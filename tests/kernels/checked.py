@@ -3,9 +3,10 @@
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from penprec._utils.elimination import Elimination
 from penprec.api import solve
 from penprec.bayes.sampling import sample_posterior
-from penprec.core import Problem
+from penprec.core import Problem, SparseSymmetric
 from penprec.kernels.blocks import gather_block, order_by_component
 from penprec.kernels.compile import kernel
 from penprec.kernels.gibbs import dense
@@ -74,6 +75,9 @@ def check_dense_kernels(p):
     right, solution = np.pad(scale, (0, len(work) - p)), np.empty(len(work))
     dense.back_substitute(work, p, right, solution)
     np.testing.assert_allclose(solution[:p], np.linalg.solve(np.linalg.cholesky(S).T, scale))
+    chain = 2 * np.eye(p) - np.eye(p, k=3) / 2 - np.eye(p, k=-3) / 2
+    inverse = Elimination(*SparseSymmetric.from_dense(chain), 0.2).inverse()
+    np.testing.assert_allclose(inverse, np.linalg.inv(chain), atol=1e-12)
     assert is_plain_covariance(S)
     S[-1, 0] += 1e-9
     assert p == 1 or not is_plain_covariance(S)

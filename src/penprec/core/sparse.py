@@ -7,9 +7,15 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from penprec._utils.elimination import DENSE_SHARES, Elimination
 from penprec._utils.linalg import cholesky, definite_log_determinant, invert_factor, product
 from penprec._utils.memory import require_matrices
-from penprec.kernels.blocks import add_sparse_product, row_products, scatter_symmetric
+from penprec.kernels.blocks import (
+    add_sparse_product,
+    row_products,
+    scatter_block,
+    scatter_symmetric,
+)
 from penprec.typing import Floats, Indices
 
 _USE_SPARSE = "Read the fit through sparse_precision_ or edges()."
@@ -19,6 +25,8 @@ _FACTOR_PACK = 128
 _CUBE_PER_EDGE = 15_000
 #: With more entries than this share of size², dense products are faster than sparse ones.
 _DENSE_PRODUCT = 0.1
+#: Sparse elimination gains nothing up to this size, or with more edges than this share of size².
+_SMALL, _FILLS_IN = 100, 0.03
 
 
 class SparseSymmetric(NamedTuple):
@@ -136,7 +144,7 @@ class SparseSymmetric(NamedTuple):
 
     def blocks(self) -> Iterator[tuple[Indices, Self]]:
         """Yield the variables and the submatrix of each independent block."""
-        if self.size <= 3 * _FACTOR_PACK:
+        if self.size <= 4 * _FACTOR_PACK:
             return iter([(np.arange(self.size), self)])
         groups = packed_groups(component_labels(self.edges, self.size), _FACTOR_PACK)
         return zip(groups, self.split(groups) if len(groups) > 1 else [self], strict=True)
@@ -146,26 +154,40 @@ class SparseSymmetric(NamedTuple):
         for variables, part in self.blocks():
             yield variables, cholesky(part.to_dense(), overwrite=True)
 
+    @property
+    def _is_worth_eliminating(self) -> bool:
+        return self.size > _SMALL and len(self.edge_values) < _FILLS_IN * self.size**2
+
     def log_determinant(self) -> float:
         """Return the log determinant, or −∞ unless the matrix is positive definite."""
         if len(self.values) == self.size:
             return float(np.log(self.values).sum())
         is_dense = self.size**3 <= _CUBE_PER_EDGE * len(self.edge_values)
         parts = [self] if is_dense else (part for _, part in self.blocks())
-        return sum(definite_log_determinant(part.to_dense()) for part in parts)
+        return sum(
+            Elimination(*part, DENSE_SHARES[0]).log_determinant()
+            if part._is_worth_eliminating
+            else definite_log_determinant(part.to_dense())
+            for part in parts
+        )
 
     def inverse(self) -> Floats:
         """Return the dense inverse of a positive definite matrix."""
-        require_matrices(2, self.size, "the dense covariance", _USE_SPARSE)
+        require_matrices(3, self.size, "the dense covariance", _USE_SPARSE)
         inverse = None
-        for variables, factor in self.factors():
-            if factor is None:
+        for variables, part in self.blocks():
+            if part._is_worth_eliminating:
+                block = Elimination(*part, DENSE_SHARES[1]).inverse()
+            else:
+                factor = cholesky(part.to_dense(), overwrite=True)
+                block = None if factor is None else invert_factor(factor)
+            if block is None:
                 raise np.linalg.LinAlgError("The matrix is singular to working precision.")
             if len(variables) == self.size:
-                return invert_factor(factor)
+                return block
             if inverse is None:
                 inverse = np.zeros((self.size, self.size))
-            inverse[variables[:, None], variables] = invert_factor(factor)
+            scatter_block(block, variables, inverse)
         assert inverse is not None
         return inverse
 

@@ -83,6 +83,15 @@ def gather_block(source: Floats, indices: Indices, scale: Floats, target: Floats
 
 
 @kernel
+def scatter_block(block: Floats, indices: Indices, target: Floats) -> None:
+    """Write a principal submatrix."""
+    for a in span(0, len(indices), 1):
+        row = target[indices[a]]
+        for b in span(0, len(indices), 1):
+            row[np.uintp(indices[b])] = block[a, b]
+
+
+@kernel
 def scatter_symmetric(pairs: Indices, values: Floats, target: Floats) -> None:
     """Write each value at its pair of indices and at their mirror image."""
     for e in span(0, len(values), 1):

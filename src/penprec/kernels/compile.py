@@ -1,5 +1,6 @@
 """The one set of compiler options that every kernel uses."""
 
+import gc
 import sys
 import zlib
 from collections.abc import Callable
@@ -24,29 +25,37 @@ _OPTIONS: dict[str, Any] = {
 }
 # numba would compile a callee again for each literal that it is passed, unless so wrapped.
 integer: Callable[[Any], int] = cast(Any, np.int64)
+_NOTICE = (
+    "penprec is compiling its kernels, which takes some seconds. They are then cached. "
+    "`python -m penprec.precompile` compiles them all ahead."
+)
 
 
-class _Notice(event.Listener):
-    """Explains the wait when a kernel is first compiled, rather than read from the cache."""
+class _Compiling(event.Listener):
+    """Explains the wait when a kernel is first compiled, rather than read from the cache.
 
-    is_given = False
+    It also pauses the garbage collector, whose passes over the compiler's many objects would take
+    an eighth of the time. numba compiles under one lock, so the events nest.
+    """
+
+    has_explained, depth, was_collecting = False, 0, False
 
     def on_start(self, started: event.Event) -> None:
-        module = started.data["dispatcher"].py_func.__module__ or ""
-        if not self.is_given and module.startswith("penprec.") and sys.stderr is not None:
-            self.is_given = True
-            print(
-                "penprec is compiling its kernels, which takes some seconds. They are then cached. "
-                "`python -m penprec.precompile` compiles them all ahead.",
-                file=sys.stderr,
-                flush=True,
-            )
+        if self.depth:
+            self.depth += 1
+        elif (started.data["dispatcher"].py_func.__module__ or "").startswith("penprec."):
+            if not self.has_explained and sys.stderr is not None:
+                print(_NOTICE, file=sys.stderr, flush=True)
+            self.has_explained, self.depth, self.was_collecting = True, 1, gc.isenabled()
+            gc.disable()
 
     def on_end(self, ended: event.Event) -> None:
-        """Do nothing. numba requires this method."""
+        if self.depth == 1 and self.was_collecting:
+            gc.enable()
+        self.depth = max(self.depth - 1, 0)
 
 
-event.register("numba:compile", _Notice())
+event.register("numba:compile", _Compiling())
 
 
 def kernel(function: Function) -> Function:

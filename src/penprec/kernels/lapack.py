@@ -15,7 +15,7 @@ _dpotrf = CFUNCTYPE(None, *[c_void_p] * 5)(
 
 
 def factorise_in_place(matrix: Floats) -> bool:
-    """Factorise a contiguous, symmetric float64 matrix, and tell whether it is definite."""
+    """Factorise the lower triangle of a contiguous float64 matrix. Tell whether it is definite."""
     size, failed = byref(c_int(len(matrix))), c_int()
-    _dpotrf(b"L", size, matrix.ctypes.data, size, byref(failed))
+    _dpotrf(b"U", size, matrix.ctypes.data, size, byref(failed))
     return not failed

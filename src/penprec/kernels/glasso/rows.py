@@ -1,4 +1,4 @@
-"""What the sweeps and their certificate both do with whole rows of W."""
+"""What the sweeps, their certificate and the sparse inverse do with whole rows of W."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from penprec.kernels.compile import helper
 from penprec.kernels.simd.span import span
+from penprec.kernels.simd.tiles import transpose_tile
 from penprec.kernels.simd.vector import LANES, load, maximum, spread, store, zero
 from penprec.typing import Floats, Indices
 
@@ -56,3 +57,16 @@ def combine_rows(
             a, b = a + factor * load(W, offset), b + factor * load(W, offset + other)
         store(out, at, a)
         store(out, at + other, b)
+
+
+@helper
+def mirror_row(W: Floats, j: int, p: int, limit: int) -> None:
+    """Copy the first `limit` entries of row j to its column, now or with the rest of its tile."""
+    stride, panel = W.shape[1], j & -LANES
+    for i in span(panel, min(panel + LANES, limit), 1):
+        W[i, j] = W[j, i]
+    # Writing columns is slow, so the others wait until a whole tile can be mirrored.
+    if j == panel + LANES - 1 or j == p - 1:
+        for left in span(0, limit, LANES):
+            if left != panel:
+                transpose_tile(W, panel * stride + left, W, left * stride + panel)

@@ -11,10 +11,9 @@ import numpy as np
 from penprec.kernels.compile import helper, integer, kernel
 from penprec.kernels.glasso import working_set
 from penprec.kernels.glasso.column import BETA, SCRATCH_ROWS, solve_working_set
-from penprec.kernels.glasso.rows import combine_rows
+from penprec.kernels.glasso.rows import combine_rows, mirror_row
 from penprec.kernels.simd.layout import aligned_zeros
 from penprec.kernels.simd.span import span
-from penprec.kernels.simd.tiles import transpose_tile
 from penprec.kernels.simd.vector import LANES, largest, load, magnitude, maximum, store, zero
 from penprec.typing import Floats, Indices
 
@@ -98,14 +97,7 @@ def _write_column(
         change = maximum(change, magnitude(step))
         # Some processors are slow on subnormal numbers.
         store(W, j * stride + at, (old + step * relaxation + _FLUSH) - _FLUSH)
-    panel = j & -LANES
-    for i in span(panel, min(panel + LANES, limit), 1):
-        W[i, j] = W[j, i]
-    # Writing columns is slow, so the others wait until a whole tile can be mirrored.
-    if j == panel + LANES - 1 or j == p - 1:
-        for left in span(0, limit, LANES):
-            if left != panel:
-                transpose_tile(W, panel * stride + left, W, left * stride + panel)
+    mirror_row(W, j, p, limit)
     return largest(change)
 
 

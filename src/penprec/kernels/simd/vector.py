@@ -211,3 +211,8 @@ def lowest_bit(_: Any, bits: Any) -> Any:
         return builder.cttz(values[0], cgutils.true_bit)
 
     return types.int64(types.int64), generate
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, _, values: builder.ctpop(values[0])

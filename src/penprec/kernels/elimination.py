@@ -1,0 +1,92 @@
+"""Sparse Gaussian elimination of a symmetric matrix, and the inverse that follows from it.
+
+Variables of least degree are eliminated first, until the rest is dense enough for LAPACK. The
+inverse is then bordered with them in reverse order: if variable j had the pivot d and the
+multipliers l, its row of Σ is −lᵀΣ, and Σ_jj = 1/d + lᵀΣl.
+"""
+
+import numpy as np
+
+from penprec.kernels.compile import integer, kernel
+from penprec.kernels.glasso.rows import combine_rows, mirror_row
+from penprec.kernels.simd.span import span
+from penprec.kernels.simd.vector import LANES, count_bits, lowest_bit
+from penprec.typing import Floats, Indices
+
+
+@kernel
+def eliminate(
+    pairs: Indices,
+    values: Floats,
+    share: float,
+    A: Floats,
+    order: Indices,
+    starts: Indices,
+    rows: Indices,
+    factors: Floats,
+) -> int:
+    """Eliminate each variable whose degree is at most `share` of those left, and return how many.
+
+    `A` comes as zeros, and is left with the pivots and the Schur complement in its lower triangle.
+    The k-th variable, `order[k]`, has its neighbours in `rows[starts[k]:starts[k + 1]]`, and minus
+    their multipliers in `factors`. The result is −1 if a pivot is not positive.
+    """
+    p, words = len(order), (len(order) + 63) >> 6
+    linked, degrees = np.zeros((p + 1, words), np.int64), np.zeros((1, p), np.int64)[0]
+    for e in span(0, len(values), 1):
+        i, j = max(pairs[0, e], pairs[1, e]), min(pairs[0, e], pairs[1, e])
+        A[i, j] = values[e]
+        linked[i, j >> 6] |= 1 << (j & 63)
+        linked[j, i >> 6] |= 1 << (i & 63)
+        degrees[i] += i != j
+        degrees[j] += i != j
+    count = end = level = 0
+    while level <= share * (p - count) and count < p:
+        before = count
+        for j in span(0, p, 1):
+            if not 0 <= degrees[j] <= min(level, share * (p - count)):
+                continue
+            if not A[j, j] > 0:
+                return -1
+            start, degrees[j], order[count] = end, -1, j
+            linked[j, j >> 6] ^= 1 << (j & 63)
+            for word in span(0, words, 1):
+                bits = linked[j, word]
+                while bits:
+                    i, bits = 64 * word + lowest_bit(bits), bits & (bits - 1)
+                    rows[end], factors[end] = i, -A[max(i, j), min(i, j)] / A[j, j]
+                    end += 1
+            for a in span(start, end, 1):
+                row, entry, degree = rows[a], factors[a] * A[j, j], -1
+                for b in span(start, a + 1, 1):
+                    A[row, rows[b]] -= entry * factors[b]
+                linked[row, j >> 6] ^= 1 << (j & 63)
+                for word in span(0, words, 1):
+                    linked[row, word] |= linked[j, word]
+                    degree += count_bits(linked[row, word])
+                degrees[row] = degree
+            count += 1
+            starts[count] = end
+        # Growing by an eighth keeps the passes few, and the order nearly that of least degree.
+        level += (count == before) * (1 + level // 8)
+    return count
+
+
+@kernel
+def border_inverse(
+    inverse: Floats, known: int, pivots: Floats, starts: Indices, rows: Indices, factors: Floats
+) -> None:
+    """Extend the inverse from its first `known` rows. `rows` are positions in it."""
+    p = known + len(pivots)
+    for j in span(known, p, 1):
+        step = p - 1 - j
+        first, end = integer(starts[step]), integer(starts[step + 1])
+        for a in span(first, end, 1):  # These columns have been written only as rows so far.
+            for late in span(j & -LANES, j, 1):
+                inverse[rows[a], late] = inverse[late, rows[a]]
+        combine_rows(inverse, rows, factors, first, end, integer(0), j, inverse[j])
+        variance = 1 / pivots[step]
+        for a in span(first, end, 1):
+            variance += factors[a] * inverse[j, rows[a]]
+        inverse[j, j] = variance
+        mirror_row(inverse, j, p, j)
