@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from penprec._utils.labels import matching_order
-from penprec._utils.parallel import with_progress
+from penprec._utils.progress import shows_progress, with_progress
 from penprec._utils.validation import check_number
 from penprec.core import Options, Problem, Solution, SolutionPath, SparseSymmetric
 from penprec.core.gaussian import read_precision
@@ -31,6 +31,7 @@ _LARGE_VARIANCE = 10.0
 _NEGLIGIBLE = 1e-3, 1e-5
 
 
+@shows_progress
 def solve(
     S: Any,
     penalty: Penalty | None,

@@ -3,12 +3,15 @@
 import math
 
 import numpy as np
+from scipy.special import ndtri
 
 from penprec.core import Options, Problem, Solution, Verdict
+from penprec.core.problem import Diagonal
 from penprec.existence import resolve_existence
 from penprec.existence.decide import lasso_can_prove_existence, report_dual_point
 from penprec.moments import project
 from penprec.penalties import L1, AdaptiveL1
+from penprec.penalties.unbounded import ListedL1
 from penprec.solvers.block import State
 from penprec.solvers.dispatch import choose_solver, solve_blocks
 from penprec.solvers.glasso import glasso_trial
@@ -18,6 +21,9 @@ from penprec.solvers.orthant_newton import evaluate_start
 TRIAL_SWEEPS = 100
 #: The sample size that the adaptive lasso's pilot assumes if it is given none.
 _USUAL_SAMPLES = 500
+#: On very wide data that pilot first lets noise give each variable 0.1 neighbours. Fisher's z of
+#: its alpha then rises by 15% at a time, up to 5, until no component has over 2,000 variables.
+_FALSE_NEIGHBOURS, _PILOT_STEP, _HIGHEST_Z, _LARGEST_PILOT = 0.1, 1.15, 5.0, 2000
 
 
 def fit(problem: Problem, options: Options, state: State | None = None) -> Solution:
@@ -48,25 +54,44 @@ def with_adaptive_weights(problem: Problem, options: Options) -> Problem:
     if not isinstance(penalty, AdaptiveL1):
         return problem
     diagonal = "auto" if problem.auto_diagonal else problem.diagonal
-    if penalty.pilot is not None:
+    if penalty.pilot is None:
+        entries = _default_pilot(problem, diagonal, options.tol).entries
+    else:
         scales = problem.penalise, problem.standardise
         pilot = Problem.bind(moments, penalty.pilot, diagonal, *scales, problem.general_position)
-    else:
-        n_samples = moments.sizes.range.mean if moments.n_samples else _USUAL_SAMPLES
-        alpha = min(math.sqrt(math.log(moments.n_features + 1) / n_samples), 1.0) / 4
-        # A diagonal penalty in the data's units needs the lasso in those units too.
-        in_units = problem.diagonal is not None and not problem.standardise
-        lasso = L1(alpha, weights=np.outer(moments.scale, moments.scale) if in_units else None)
-        # So weak a lasso may have no estimate on an indefinite S.
-        source = (
-            moments if moments.semidefinite or moments.spectrum.semidefinite else project(moments)
-        )
-        pilot = Problem.bind(source, lasso, diagonal, standardise=not in_units)
-        options = Options(options.tol)
-    entries = fit(pilot, options).entries
+        entries = fit(pilot, options).entries
     is_partial = problem.penalise == "partial_correlation"
     entries = entries.scaled(entries.diagonal**-0.5 if is_partial else problem.penalty_scale)
-    return problem._replace(penalty=penalty.reweighted(abs(entries.to_dense())))
+    frees_none = penalty.weights is None and min(penalty.alpha, penalty.positive, penalty.negative)
+    if is_partial or not (moments.is_too_wide and frees_none):
+        return problem._replace(penalty=penalty.reweighted(abs(entries.to_dense())))
+    entries, signs = entries.pruned(), {"positive": penalty.positive, "negative": penalty.negative}
+    weights = abs(entries.edge_values) ** -penalty.gamma
+    return problem._replace(penalty=ListedL1(penalty.alpha, entries.edges, weights, **signs))
+
+
+def _default_pilot(problem: Problem, diagonal: Diagonal, tol: float) -> Solution:
+    """Fit a weak lasso. On very wide data it has only the strongest pairs, in small components."""
+    moments = problem.moments
+    p, n = moments.n_features, moments.sizes.range.mean if moments.n_samples else _USUAL_SAMPLES
+    alpha = min(math.sqrt(math.log(p + 1) / n), 1.0) / 4
+    # A diagonal penalty in the data's units needs the lasso in those units too.
+    in_units = problem.diagonal is not None and not problem.standardise
+    lasso = L1(alpha, weights=np.outer(moments.scale, moments.scale) if in_units else None)
+    # So weak a lasso may have no estimate on an indefinite S.
+    source = moments if moments.semidefinite or moments.spectrum.semidefinite else project(moments)
+    pilot = Problem.bind(source, lasso, diagonal, standardise=not in_units)
+    if not moments.is_too_wide:
+        return fit(pilot, Options(tol))
+    z = -ndtri(_FALSE_NEIGHBOURS / (2 * p)) / math.sqrt(n)
+    while True:
+        try:
+            state = State(size_limit=_LARGEST_PILOT)
+            return fit(pilot.with_alpha(math.tanh(z)), Options(tol), state)
+        except MemoryError:
+            if z > _HIGHEST_Z:
+                raise
+            z *= _PILOT_STEP
 
 
 class PathSolver:

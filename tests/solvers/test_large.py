@@ -9,8 +9,8 @@ import oracles
 import pytest
 from distributed import Client, LocalCluster
 
-from penprec import PenalisedPrecision, datasets, moments, solve, solve_path
-from penprec.penalties import L1, MCP
+from penprec import PenalisedPrecision, datasets, load, moments, solve, solve_path
+from penprec.penalties import L1, MCP, AdaptiveL1
 from penprec.solvers import dispatch, screening, wide
 
 
@@ -108,3 +108,21 @@ def test_one_pass_over_the_tiles_serves_the_sparse_part_of_a_path(standardise, m
     assert found[-1].n_edges > 100
     for one, other in zip(found, expected, strict=True):
         np.testing.assert_allclose(one.precision, other.precision, atol=1e-7)
+
+
+@pytest.mark.parametrize("signs", [{}, {"negative": 0.9, "positive": np.inf}])
+def test_listed_adaptive_weights_give_the_dense_answer(signs, tmp_path):
+    X, penalty = modules(200, 15), AdaptiveL1(0.02, pilot=L1(0.3), **signs)
+    model = PenalisedPrecision(penalty, standardise=True, tol=1e-8).fit(X)
+    expected = solve(oracles.covariance(X), penalty, standardise=True, tol=1e-8)
+    assert model.solution_.penalty.weights is None and 100 < model.n_edges_ == expected.n_edges
+    np.testing.assert_allclose(model.precision_, expected.precision, atol=1e-6)
+    model.save(tmp_path / "model")
+    assert load(tmp_path / "model").solution_.objective == pytest.approx(expected.objective)
+
+
+def test_an_adaptive_path_of_wide_data_starts_at_its_first_edge(monkeypatch):
+    monkeypatch.setattr("penprec.fitting._LARGEST_PILOT", 140)
+    data = moments.empirical(modules(200, 3, size=150))
+    path = solve_path(data, AdaptiveL1(), 5, alpha_min_ratio=0.8, standardise=True)
+    assert path.n_edges[0] == 0 < path.n_edges[1] and "matrix" not in vars(data)

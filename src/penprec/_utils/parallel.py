@@ -1,18 +1,16 @@
-"""Parallel maps through joblib, so that `joblib.parallel_config` can move them; progress bars."""
+"""Parallel maps through joblib, so that `joblib.parallel_config` can move them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from time import monotonic
 from typing import Any, TypeVar
 
 from joblib import Parallel, cpu_count, delayed
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
-from tqdm import tqdm
+
+from penprec._utils.progress import report_progress
 
 Item = TypeVar("Item")
-#: The seconds before a progress bar appears.
-_DELAY = 2.0
 
 
 @cache
@@ -47,18 +45,7 @@ def parallel_map(
     """
     defaults = {"prefer": "threads", "return_as": "generator"}
     with one_blas_thread():
-        yield from Parallel(n_jobs, **defaults | options)(
-            delayed(function)(*each) for each in tasks
-        )
-
-
-def with_progress(
-    items: Iterable[Item],
-    title: str,
-    show: bool = True,
-    total: int | None = None,
-    since: float | None = None,
-) -> Iterable[Item]:
-    """Show a progress bar on a terminal, two seconds after now or after the clock read `since`."""
-    delay = _DELAY if since is None else max(since + _DELAY - monotonic(), 0)
-    return tqdm(items, title, total, leave=False, delay=delay, disable=None) if show else items
+        calls = (delayed(function)(*each) for each in tasks)
+        for count, item in enumerate(Parallel(n_jobs, **defaults | options)(calls), 1):
+            report_progress("{} tasks are done", count)
+            yield item

@@ -6,7 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from penprec._utils.parallel import one_blas_thread, parallel_map, with_progress
+from penprec._utils.parallel import one_blas_thread, parallel_map
+from penprec._utils.progress import with_progress
 from penprec._utils.validation import as_generator, check_choice, check_number, describe_columns
 from penprec.bayes.chain import Chain, Spread, draw_positions, stretches
 from penprec.bayes.model import Model

@@ -11,6 +11,7 @@ from penprec.kernels.glasso.lla import measure_edges
 from penprec.penalties import DiagonalPenalty, Penalty
 from penprec.penalties.base import weighted
 from penprec.penalties.threshold import value_at_zero
+from penprec.penalties.unbounded import ListedL1
 from penprec.typing import Floats
 
 #: The multipliers of a penalty without weights.
@@ -124,6 +125,8 @@ class PenaltyTerms:
         """Return the penalty, less its off-diagonal value on a matrix with no edges."""
         terms = self.edge_terms(entries)
         values = self.penalty.value(terms.sizes) - value_at_zero(self.penalty)
+        if isinstance(self.penalty, ListedL1) and len(values):
+            values = values * self.penalty.weight_matrix(self.size)[tuple(entries.edges)]
         total = 2 * np.sum(terms.multipliers * values)
         if self.diagonal is not None:
             total += self.diagonal.value(entries.diagonal * self.units**2).sum()

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from penprec._utils.attributes import delegate
 from penprec._utils.labels import read_square
 from penprec._utils.pickling import Compact
+from penprec._utils.progress import shows_progress
 from penprec._utils.validation import (
     check_choice,
     check_number,
@@ -55,6 +56,7 @@ class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     #: The attributes that a fit sets, besides those that end in an underscore.
     _FITTED: ClassVar[tuple[str, ...]] = "_data", "_summary"
 
+    @shows_progress
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, n_samples: float | None = None
     ) -> Self:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
+from penprec._utils.progress import shows_progress
 from penprec.api import solve
 from penprec.core.problem import MAX_ITER, Diagonal
 from penprec.estimators.base import GaussianEstimator
@@ -92,6 +93,7 @@ class PenalisedPrecision(Penalised):
 
     warm_start: bool = False
 
+    @shows_progress
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, n_samples: float | None = None
     ) -> Self:

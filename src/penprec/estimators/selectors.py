@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, indexable
 
+from penprec._utils.progress import shows_progress
 from penprec._utils.validation import as_generator, check_choice, check_sample_weight
 from penprec.core import Options, Problem, Solution
 from penprec.core.problem import Diagonal
@@ -203,6 +204,7 @@ class PenalisedPrecisionCV(GridSelector):
     rule: Literal["best", "one_se"] = "best"
     n_jobs: int | None = None
 
+    @shows_progress
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Choose the penalty and fit the model.
 
@@ -361,6 +363,7 @@ class PenalisedPrecisionStARS(GridSelector):
     random_state: Any = None
     n_jobs: int | None = None
 
+    @shows_progress
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:  # type: ignore[override]
         """Choose alpha and fit the model.
 

@@ -33,6 +33,7 @@ from penprec.moments.effective import EffectiveSizes, SizeRange
 from penprec.moments.margins import Margins
 from penprec.moments.summary import SampleSummary
 from penprec.penalties import DiagonalPenalty, Penalty
+from penprec.penalties.unbounded import ListedL1
 from penprec.selection.choice import Selection
 
 #: The stored types' names and fields are part of the format. To change one, raise this number, and
@@ -41,8 +42,9 @@ FORMAT = 1
 _TYPES = {
     kind.__name__: kind
     for kind in (
-        EffectiveSizes, Gaussian, Labelled, Margins, Posterior, Projected, Result, SampleSummary,
-        Selection, SizeRange, SolutionPath, SparseSymmetric, Spread, StatedReport, Unadjusted,
+        EffectiveSizes, Gaussian, Labelled, ListedL1, Margins, Posterior, Projected, Result,
+        SampleSummary, Selection, SizeRange, SolutionPath, SparseSymmetric, Spread, StatedReport,
+        Unadjusted,
     )
 }  # fmt: skip
 _PUBLIC = "penprec", "penprec.penalties", "penprec.bayes", "penprec.structured"

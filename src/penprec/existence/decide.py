@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from penprec._utils.linalg import is_definite
+from penprec._utils.progress import shows_progress
 from penprec.core import Problem, SparseSymmetric, Verdict
 from penprec.core.problem import Diagonal
 from penprec.existence.certificates import DualPoint, Universal
@@ -28,6 +29,7 @@ from penprec.typing import Floats, Penalise
 _UNIVERSAL = Universal()
 
 
+@shows_progress
 def check_existence(
     S: Any,
     penalty: Penalty | None,

@@ -11,7 +11,8 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import has_fit_parameter
 
-from penprec._utils.parallel import one_blas_thread, parallel_map, with_progress
+from penprec._utils.parallel import one_blas_thread, parallel_map
+from penprec._utils.progress import with_progress
 from penprec._utils.validation import as_generator, check_choice, check_number, check_sample_weight
 from penprec.exceptions import warn
 from penprec.inference.debiased import check_estimator, require_memory

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from penprec._utils.progress import report_progress
 from penprec._utils.validation import describe_columns
 from penprec.kernels.moments.kendall import kendall_row
 from penprec.kernels.moments.polychoric import polychoric_row, polyserial
@@ -43,6 +44,7 @@ def kendall_moments(table: Table, weights: Weights | None, _: bool) -> Moments:
     sizes, shares = levels.sizes, values / values.sum()
     tau = np.zeros((table.n_features, table.n_features))
     for column, codes in enumerate(levels.codes):
+        report_progress("correlating column {} of {}", column, table.n_features)
         order = np.argsort(codes)[np.count_nonzero(codes < 0) :]
         kendall_row(levels.codes, sizes, column, order, shares[order], tau[column])
     # Where τ is 0, n times its variance is the product over the two columns of 2 var(h) / (the
@@ -83,6 +85,7 @@ def polychoric_moments(table: Table, weights: Weights | None, _: bool) -> Moment
         matrix = _mixed_correlations(levels, thresholds, margins, scores, values)
     items = np.flatnonzero(ordinal)
     for count, item in enumerate(items.tolist()):
+        report_progress("correlating item {} of {}", count, len(items))
         earlier, row = items[:count], matrix[item]
         polychoric_row(levels.codes, levels.starts, thresholds, values, item, earlier, row)
         matrix[earlier, item] = row[earlier]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from penprec._utils.progress import report_progress
 from penprec.exceptions import warn
 from penprec.moments import pearson
 from penprec.moments.base import Moments
@@ -114,6 +115,7 @@ def _iterate(standard: Floats, weights: Floats, assume_centered: bool) -> tuple[
             kept = np.sqrt(model.diagonal() / (model.diagonal() + ridge))
             model = (model + np.diag(ridge)) * np.outer(kept, kept)
         change = max(np.abs(model - previous).max(), np.abs(mean - previous_mean).max())
+        report_progress("EM, change {:.0e}", change)
         if change < _TOLERANCE:
             break
     else:

@@ -2,9 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
+from penprec._utils.validation import check_number
 from penprec.penalties.base import Curvature, Penalty, VanishingPenalty, parameter, weighted
 from penprec.penalties.tails import Tails
 from penprec.penalties.weights import aligned_weights
@@ -96,6 +99,27 @@ class AdaptiveL1(L1):
         if self.weights is not None:
             weights = weighted(aligned_weights(self.weights, len(weights), None), weights)
         return L1(self.alpha, weights=weights, positive=self.positive, negative=self.negative)
+
+
+@dataclass(frozen=True)
+class ListedL1(L1):
+    """`L1` with a finite weight on the listed pairs alone: the adaptive lasso of very wide data.
+
+    Its alpha must be positive. Existence is then that of the unweighted lasso.
+    """
+
+    #: The pairs, as 2 × m indices, and their weights.
+    pairs: Any = None
+    pair_weights: Any = None
+
+    def with_alpha(self, alpha: float) -> Self:
+        check_number("With so many variables, AdaptiveL1's alpha", alpha, closed="()")
+        return super().with_alpha(alpha)
+
+    def weight_matrix(self, size: int) -> sparse.csr_array:
+        """Return the weights, with 0 for a forbidden pair."""
+        lower = sparse.csr_array((self.pair_weights, tuple(self.pairs)), shape=(size, size))
+        return lower + lower.T
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from itertools import takewhile
 import numpy as np
 
 from penprec._utils.attributes import lazy
-from penprec._utils.parallel import with_progress
+from penprec._utils.progress import with_progress
 from penprec._utils.validation import check_choice, check_number
 from penprec.core import Solution, SolutionPath
 from penprec.core.gaussian import log_density

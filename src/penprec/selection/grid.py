@@ -20,8 +20,9 @@ from penprec.core import Problem
 from penprec.penalties import Penalty
 from penprec.penalties.priors import PriorPenalty
 from penprec.penalties.threshold import alpha_at_threshold, entry_threshold
+from penprec.penalties.unbounded import ListedL1
 from penprec.solvers.block import Block
-from penprec.solvers.screening import largest_covariance
+from penprec.solvers.screening import largest_covariance, listed_thresholds
 from penprec.typing import Floats
 
 #: The default `alpha_min_ratio`, if n > p and otherwise.
@@ -82,7 +83,10 @@ class AlphaGrid:
         block = Block.of(problem.with_alpha(1.0))
         scale = block.normaliser if block.partial else 1 / problem.penalty_scale
         self._unit, self._has_kink = block.typical_unit, block.threshold > 0
-        self._largest = largest_covariance(moments, block.multipliers, scale) or 1.0
+        if isinstance(self.penalty, ListedL1):
+            self._largest = float(listed_thresholds(problem).max(initial=0)) or 1.0
+        else:
+            self._largest = largest_covariance(moments, block.multipliers, scale) or 1.0
         if isinstance(self.penalty, PriorPenalty) and not self.penalty.is_convex:
             # A prior's log density grows so slowly as its scale falls that with many samples no
             # scale empties the graph. The grid then starts from the sparsest fit within reach.

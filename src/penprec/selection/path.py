@@ -13,7 +13,8 @@ from typing import Any, Protocol, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from penprec._utils.parallel import parallel_map, with_progress
+from penprec._utils.parallel import parallel_map
+from penprec._utils.progress import with_progress
 from penprec.core import Problem, Solution
 from penprec.exceptions import ExistenceError, warn
 from penprec.selection.grid import AlphaGrid

@@ -14,7 +14,8 @@ import numpy as np
 from joblib import effective_n_jobs
 
 from penprec._utils.memory import available_memory
-from penprec._utils.parallel import allowed_workers, parallel_map, with_progress
+from penprec._utils.parallel import allowed_workers, parallel_map
+from penprec._utils.progress import with_progress
 from penprec.fitting import PathSolver
 from penprec.moments import Moments
 from penprec.selection.grid import MANY_VARIABLES, AlphaGrid

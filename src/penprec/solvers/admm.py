@@ -10,6 +10,7 @@ extrapolates from the last few steps.
 import numpy as np
 
 from penprec._utils.linalg import product
+from penprec._utils.progress import report_progress
 from penprec.core import Result, SparseSymmetric
 from penprec.kernels.glasso.certificate import gap_bound
 from penprec.solvers.block import Block, Tolerance
@@ -63,6 +64,7 @@ def admm(block: Block, tolerance: Tolerance, max_steps: int) -> Result:
     rho, point, anderson = 2.0 * size, np.diag(scale**2), _Anderson(size**2)
     best, least, idle = None, np.inf, 0
     for n_steps in range(1, min(max_steps, MAX_STEPS) + 1):
+        report_progress("ADMM step {}", n_steps)
         dual = np.clip(point, -bounds[-1] / rho, bounds[0] / rho)
         sparse = point - dual
         values, vectors = inverse_less_multiple(S - rho * (sparse - dual), rho)

@@ -10,8 +10,9 @@ from penprec.core import Problem, SparseSymmetric
 from penprec.core.terms import PenaltyTerms, multiplier_layers
 from penprec.kernels.blocks import gather_block
 from penprec.moments import Moments
-from penprec.penalties import DiagonalPenalty
+from penprec.penalties import L1, DiagonalPenalty
 from penprec.penalties.threshold import entry_threshold
+from penprec.penalties.unbounded import ListedL1
 from penprec.typing import Floats, Indices
 
 #: The floor on sample variance / fitted variance when `tol` is rescaled. Rounding allows no less.
@@ -80,9 +81,19 @@ class Block(PenaltyTerms):
         multipliers, diagonal = self.multipliers, self.diagonal and self.diagonal.take(group)
         if multipliers.shape[1] > 1:
             multipliers = multipliers.take(group, axis=1).take(group, axis=2)
-        terms = self.units.take(group), self.penalty, multipliers, diagonal, self.partial
+        penalty = self.penalty
+        if isinstance(penalty, ListedL1):
+            weights = self._listed_weights[group][:, group].toarray()
+            multipliers = multipliers * np.where(weights > 0, weights, np.inf)
+            penalty = L1(penalty.alpha)
+        terms = self.units.take(group), penalty, multipliers, diagonal, self.partial
         own = self.variables.take(group), self.normaliser.take(group)
         return Block(*terms, self.moments, *own, self.threshold)
+
+    @lazy
+    def _listed_weights(self) -> Any:
+        assert isinstance(self.penalty, ListedL1)
+        return self.penalty.weight_matrix(self.size)
 
     @property
     def typical_unit(self) -> float:

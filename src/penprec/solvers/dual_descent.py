@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsqr
 
 from penprec._utils.linalg import cholesky
+from penprec._utils.progress import report_progress
 from penprec.core import Result, SparseSymmetric
 from penprec.kernels.blocks import gather_block
 from penprec.kernels.glasso import certificate, sweep
@@ -188,6 +189,7 @@ class DualDescent:
                 self.W, self.S, self.bounds, self.vectors, self.neighbours, self.coefficients,
                 self.progress, goal, last_sweep, adapt, LEAST_MARGIN[self.W.dtype], self.l2_ratio,
             )  # fmt: skip
+            report_progress("sweep {}, change {:.0e}", self.n_sweeps, self.progress[sweep.CHANGE])
             if status == sweep.WORKING_SET_FULL:
                 self._grow_capacity()
             elif status == sweep.INFEASIBLE_START:

@@ -8,6 +8,7 @@ covariance estimation").
 import numpy as np
 from scipy.linalg import blas
 
+from penprec._utils.progress import report_progress
 from penprec.core import Result, SparseSymmetric
 from penprec.core.sparse import component_labels, packed_groups
 from penprec.penalties import CappedL1
@@ -73,6 +74,7 @@ def _flip_edges(block: Block, entries: SparseSymmetric) -> SparseSymmetric | Non
         return None
     queue = queue[:, gaining][:, np.argsort(-gains[gaining])]
     while queue.size:
+        report_progress("{} pairs are left to try", queue.size)
         steps, gains = _best_flips(precision, W, S, penalties, queue[:, :_CANDIDATES_AT_ONCE])
         gaining = gains > LEAST_GAIN
         first = gaining.argmax() if gaining.any() else len(gains) - 1

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
+from penprec._utils.progress import report_progress
 from penprec.solvers.block import Tolerance
 from penprec.typing import Floats
 
@@ -67,6 +68,7 @@ def newton_iterates(point: Point, tolerance: Tolerance, max_iter: int) -> Iterat
     for n_iter in count():
         point.n_iter = n_iter
         point.converged = bool(point.residual <= tolerance.residual and point.gap <= tolerance.gap)
+        report_progress("Newton step {}, residual {:.0e}", n_iter, point.residual)
         yield point
         if point.converged or n_iter >= max_iter or idle >= _PATIENCE:
             return

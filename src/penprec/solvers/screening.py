@@ -15,9 +15,10 @@ import numpy as np
 from penprec._utils.memory import available_memory
 from penprec.core import Problem, SparseSymmetric
 from penprec.core.sparse import component_labels, group_labels, packed_groups
-from penprec.kernels.blocks import order_by_component
+from penprec.kernels.blocks import order_by_component, row_products
 from penprec.moments import Moments
 from penprec.penalties.threshold import alpha_at_threshold
+from penprec.penalties.unbounded import ListedL1
 from penprec.solvers.block import Block
 from penprec.solvers.wide import wide_correlations
 from penprec.typing import Floats, Indices
@@ -38,7 +39,10 @@ def screen(problem: Problem, whole: Block, start: SparseSymmetric | None) -> lis
     moments, weights = problem.moments, whole.l1_weights(whole.threshold)
     if whole.partial:  # The threshold of a pair depends on the estimate.
         return [whole.variables]
-    if moments.is_too_wide:
+    if isinstance(penalty := problem.penalty, ListedL1):
+        links = penalty.pairs[:, listed_thresholds(problem) > penalty.alpha]
+        groups = packed_groups(component_labels(links, whole.size), PACK_TO)
+    elif moments.is_too_wide:
         units, limit = problem.penalty_scale / moments.scale, largest_block(problem)
         groups = packed_groups(
             wide_correlations(moments).components(weights, units, limit), PACK_TO
@@ -52,6 +56,17 @@ def screen(problem: Problem, whole: Block, start: SparseSymmetric | None) -> lis
     if ((links := labels[start.edges])[0] == links[1]).all():
         return groups
     return packed_groups(component_labels(links, len(groups))[labels], PACK_TO)
+
+
+def listed_thresholds(problem: Problem) -> Floats:
+    """Return the alpha at which each pair of a `ListedL1` would get an edge by itself."""
+    penalty, factor = problem.penalty, problem.moments.factor
+    assert isinstance(penalty, ListedL1) and factor is not None
+    columns = np.ascontiguousarray((factor / problem.penalty_scale).T)
+    row_products(
+        np.ascontiguousarray(penalty.pairs), columns, columns, s := penalty.pair_weights * 0
+    )
+    return abs(s) / penalty.pair_weights / np.where(s > 0, penalty.negative, penalty.positive)
 
 
 def pack_components(order: Indices, ends: Indices) -> list[Indices]:
@@ -141,7 +156,7 @@ def _alpha_that_fits(problem: Problem, whole: Block, limit: int) -> float | None
 
     The least alpha that fits would take every pair of variables to find, and this only a sample.
     """
-    if whole.partial or not whole.multipliers.min() > 0:
+    if whole.partial or isinstance(problem.penalty, ListedL1) or not whole.multipliers.min() > 0:
         return None
     p = problem.moments.n_features
     sample = np.random.default_rng(0).permutation(p)[: SAMPLED * p // max(limit, 1)]

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from penprec._utils.linalg import is_definite
+from penprec._utils.progress import report_progress
 from penprec.existence.dual_bounds import DualBounds
 from penprec.typing import Floats, Mask
 
@@ -70,6 +71,7 @@ def separate(bounds: DualBounds, margin: float, iterations: int) -> Separation:
 def _run(search: "_DouglasRachford", iterations: int) -> Separation:
     best, least = None, np.inf
     for iteration in range(iterations):
+        report_progress("existence, step {} of at most {}", iteration, iterations)
         search.advance()
         if is_definite(search.point.copy(), search.margin):
             return Separation(search.point)
