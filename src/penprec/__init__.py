@@ -18,6 +18,8 @@ from penprec.estimators.sklearn_compat import GraphicalLasso, GraphicalLassoCV, 
 from penprec.estimators.storage import load
 from penprec.exceptions import ExistenceError, SuspiciousFitWarning
 from penprec.existence import ExistenceReport, check_existence
+from penprec.joint.api import solve_joint
+from penprec.joint.solution import JointSolution
 
 __version__ = "0.1.0"
 
@@ -28,6 +30,7 @@ __all__ = [
     "Gaussian",
     "GraphicalLasso",
     "GraphicalLassoCV",
+    "JointSolution",
     "PenalisedPrecision",
     "PenalisedPrecisionCV",
     "PenalisedPrecisionEdges",
@@ -47,6 +50,7 @@ __all__ = [
     "moments",
     "penalties",
     "solve",
+    "solve_joint",
     "solve_path",
     "structured",
 ]

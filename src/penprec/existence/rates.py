@@ -29,7 +29,8 @@ def per_pair(rate: float) -> float:
     return 2.0 * rate
 
 
-def _bound(rate: Rate | Floats, side: int) -> float:
+def bound(rate: Rate | Floats, side: int) -> float:
+    """Return the `LOWER` or the `UPPER` bound on a declared rate."""
     return rate[side] if isinstance(rate, tuple) else rate  # type: ignore[return-value]
 
 
@@ -91,11 +92,11 @@ class Rates:
 
     def diagonal_log(self, side: int) -> Floats:
         """Return the growth of each diagonal penalty against log x."""
-        return np.full(self.p, _bound(self.diagonal_tails.log_rate, side), dtype=float)
+        return np.full(self.p, bound(self.diagonal_tails.log_rate, side), dtype=float)
 
     def diagonal_linear(self, side: int) -> Floats:
         """Return the growth of each diagonal penalty against x."""
-        return np.full(self.p, _bound(self.diagonal_tails.linear_rate, side), dtype=float)
+        return np.full(self.p, bound(self.diagonal_tails.linear_rate, side), dtype=float)
 
     @property
     def at_zero(self) -> Floats:
@@ -112,7 +113,7 @@ class Rates:
 
     def _unweighted(self, rate: Rate, side: int) -> float:
         if self.penalise == "precision":
-            return per_pair(_bound(rate, side))
+            return per_pair(bound(rate, side))
         # Partial correlations lie in [-1, 1], so the tails never come into play.
         return math.inf if self.tails.barrier and side == UPPER else 0.0
 
@@ -133,7 +134,7 @@ class Rates:
     @property
     def least_diagonal_log(self) -> float:
         """The smallest log rate of any diagonal entry."""
-        return _extreme(_bound(self.diagonal_tails.log_rate, LOWER), np.min)
+        return _extreme(bound(self.diagonal_tails.log_rate, LOWER), np.min)
 
     @property
     def pairs_are_alike(self) -> bool:

@@ -76,10 +76,15 @@ def _digest() -> str:
     return f"{zlib.crc32(b''.join(sources)):08x}"
 
 
-def helper(function: Function) -> Function:
+def helper(function: Function, *, inline: bool = True) -> Function:
     """Compile a function that only kernels call. It cannot allocate, and counts no references."""
-    options = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False, "forceinline": True}
+    options = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False, "forceinline": inline}
     return cast(Function, njit(**options)(function))
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a `helper` that is too long to repeat wherever it is called."""
+    return helper(function, inline=False)
 
 
 def shared(function: Function) -> Function:

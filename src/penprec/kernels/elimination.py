@@ -8,9 +8,9 @@ multipliers l, its row of Σ is −lᵀΣ, and Σ_jj = 1/d + lᵀΣl.
 import numpy as np
 
 from penprec.kernels.compile import integer, kernel
-from penprec.kernels.glasso.rows import combine_rows, mirror_row
+from penprec.kernels.glasso.rows import combine_rows, complete_rows, mirror_row
 from penprec.kernels.simd.span import span
-from penprec.kernels.simd.vector import LANES, count_bits, lowest_bit
+from penprec.kernels.simd.vector import count_bits, lowest_bit
 from penprec.typing import Floats, Indices
 
 
@@ -81,9 +81,7 @@ def border_inverse(
     for j in span(known, p, 1):
         step = p - 1 - j
         first, end = integer(starts[step]), integer(starts[step + 1])
-        for a in span(first, end, 1):  # These columns have been written only as rows so far.
-            for late in span(j & -LANES, j, 1):
-                inverse[rows[a], late] = inverse[late, rows[a]]
+        complete_rows(inverse, rows, first, end, j)
         combine_rows(inverse, rows, factors, first, end, integer(0), j, inverse[j])
         variance = 1 / pivots[step]
         for a in span(first, end, 1):

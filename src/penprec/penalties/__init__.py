@@ -2,6 +2,7 @@
 
 from penprec.penalties.base import DiagonalPenalty, Penalty
 from penprec.penalties.bounded import L0, MCP, SCAD, SELO, SICA, Atan, CappedL1, Exponential
+from penprec.penalties.couplings import Fused, Group
 from penprec.penalties.diagonal import (
     GammaDiagonal,
     LinearDiagonal,
@@ -30,7 +31,9 @@ __all__ = [
     "DiagonalTails",
     "ElasticNet",
     "Exponential",
+    "Fused",
     "GammaDiagonal",
+    "Group",
     "Horseshoe",
     "Laplace",
     "LinearDiagonal",

@@ -45,20 +45,13 @@ def _declared_ranges(kind: Any) -> list[tuple[str, Any]]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class _Parameters(Compact, ABC):
+class Parameters(Compact):
     """An immutable set of parameters that scikit-learn can inspect."""
 
     def __init_subclass__(cls) -> None:
         # The methods that @dataclass would generate cannot handle array parameters.
         for name in ("__eq__", "__hash__", "__repr__"):
             setattr(cls, name, getattr(cls, name))
-        # What a parent declares about its own formula says nothing about one that replaces it.
-        inherited = getattr(super(cls, cls), "value", None)
-        replaces = vars(cls).keys() & {"value", "derivative"}
-        if replaces and not hasattr(inherited, "__isabstractmethod__"):
-            root = Penalty if issubclass(cls, Penalty) else DiagonalPenalty
-            for name in _DECLARATIONS & set(dir(root)) - vars(cls).keys():
-                setattr(cls, name, getattr(root, name))
 
     def __post_init__(self) -> None:
         for name, ranges in _declared_ranges(type(self)):
@@ -69,23 +62,6 @@ class _Parameters(Compact, ABC):
                     f"{type(self).__name__}'s {name}", getattr(self, name), ranges
                 )
                 object.__setattr__(self, name, checked)
-
-    @property
-    def is_linear(self) -> bool:
-        """Whether the slope is constant. If all are, the fit is one weighted lasso."""
-        return False
-
-    @abstractmethod
-    def value(self, x: Floats) -> Floats:
-        """Return the penalty at each x ≥ 0, before any weights."""
-
-    @abstractmethod
-    def derivative(self, x: Floats) -> Floats:
-        """Return the slope at each x ≥ 0, before any weights; from the right at a kink."""
-
-    def __call__(self, x: Any) -> Floats:
-        """Return the penalty at |x|, before any weights."""
-        return self.value(np.abs(np.asarray(x, dtype=float)))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the parameters by name."""
@@ -123,6 +99,38 @@ class _Parameters(Compact, ABC):
         object.__setattr__(self, name, float(value))
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Formula(Parameters, ABC):
+    """A function of an entry's size."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # What a parent declares about its own formula says nothing about one that replaces it.
+        inherited = getattr(super(cls, cls), "value", None)
+        replaces = vars(cls).keys() & {"value", "derivative"}
+        if replaces and not hasattr(inherited, "__isabstractmethod__"):
+            root = Penalty if issubclass(cls, Penalty) else DiagonalPenalty
+            for name in _DECLARATIONS & set(dir(root)) - vars(cls).keys():
+                setattr(cls, name, getattr(root, name))
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the slope is constant. If all are, the fit is one weighted lasso."""
+        return False
+
+    @abstractmethod
+    def value(self, x: Floats) -> Floats:
+        """Return the penalty at each x ≥ 0, before any weights."""
+
+    @abstractmethod
+    def derivative(self, x: Floats) -> Floats:
+        """Return the slope at each x ≥ 0, before any weights; from the right at a kink."""
+
+    def __call__(self, x: Any) -> Floats:
+        """Return the penalty at |x|, before any weights."""
+        return self.value(np.abs(np.asarray(x, dtype=float)))
+
+
 def _as_code(value: Any) -> str:
     """Write a parameter as an expression that needs no imports, unless it is a large table."""
     if np.ndim(value) == 0:
@@ -138,7 +146,7 @@ def _as_code(value: Any) -> str:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Penalty(_Parameters):
+class Penalty(Formula):
     """A penalty on each off-diagonal entry, summed over both triangles.
 
     A subclass is a frozen dataclass with a strength `alpha`, the methods `value` and
@@ -259,7 +267,7 @@ def weighted(weights: Floats, amount: Floats | float, *, either: bool = False) -
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DiagonalPenalty(_Parameters):
+class DiagonalPenalty(Formula):
     """A penalty on each diagonal entry.
 
     A subclass is a frozen dataclass with the methods `value` and `derivative`, and the property

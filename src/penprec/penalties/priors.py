@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from penprec._utils.validation import check_number
-from penprec.penalties.base import DiagonalPenalty, Penalty, _Parameters, parameter
+from penprec.penalties.base import DiagonalPenalty, Formula, Penalty, parameter
 from penprec.penalties.tails import Tails
 from penprec.typing import Floats, Names
 
@@ -21,7 +21,7 @@ def per_entry(n_samples: float, *, diagonal: bool) -> float:
 
 
 @dataclass(frozen=True)
-class Prior(_Parameters):
+class Prior(Formula):
     """A penalty whose optimum is the posterior mode under a prior on each entry.
 
     Parameters

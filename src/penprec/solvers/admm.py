@@ -7,6 +7,9 @@ condition of S, so it takes over on a singular S that is hardly penalised. Ander
 extrapolates from the last few steps.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from penprec._utils.linalg import product
@@ -17,6 +20,8 @@ from penprec.solvers.block import Block, Tolerance
 from penprec.solvers.orthant_newton import orthant_newton
 from penprec.solvers.ridge import inverse_less_multiple
 from penprec.typing import Floats
+
+Prox = Callable[[Floats, float], Floats]
 
 #: With acceleration, a problem that takes more steps is limited by rounding.
 MAX_STEPS = 2500
@@ -32,24 +37,67 @@ _BALANCE = 3.0
 _REGULARISATION = 1e-10
 
 
-class _Anderson:
+class Anderson:
     """Extrapolates a fixed-point iteration x ← x + f(x), by least squares on its last steps."""
 
-    def __init__(self, size: int) -> None:
-        self._steps, self._images = np.zeros((2, _MEMORY, size))
-        self._gram, self._count = np.zeros((_MEMORY, _MEMORY)), -1
+    def __init__(self, size: int, memory: int) -> None:
+        self._steps, self._images = np.zeros((2, memory, size))
+        self._gram, self._count = np.zeros((memory, memory)), -1
 
     def advance(self, point: Floats, step: Floats) -> Floats:
         image, self._count = point + step, self._count + 1
         if not self._count:
             self._last = step, image
             return image
-        row = self._count % _MEMORY
+        row = self._count % len(self._gram)
         self._steps[row], self._images[row] = step - self._last[0], image - self._last[1]
         self._gram[row] = self._gram[:, row] = self._steps @ self._steps[row]
         self._last = step, image
-        ridge = (_REGULARISATION * self._gram.trace() + 1e-300) * np.eye(_MEMORY)
+        ridge = (_REGULARISATION * self._gram.trace() + 1e-300) * np.eye(len(self._gram))
         return image - np.linalg.solve(self._gram + ridge, self._steps @ step) @ self._images
+
+
+def douglas_rachford(
+    smooth: Prox,
+    sparse: Prox,
+    certify: Callable[[Floats, Floats], Result],
+    point: Floats,
+    rho: float,
+    max_steps: int,
+    memory: int = _MEMORY,
+) -> Result:
+    """Minimise a sum of two terms by ADMM, in the form that has the one variable Z + U.
+
+    `smooth` and `sparse` are their proximal operators, at a point and ρ. `certify` is given the
+    sparse iterate Z and the dual point ρU.
+    """
+    anderson, best, least, idle = Anderson(point.size, memory), None, np.inf, 0
+    for n_steps in range(1, min(max_steps, MAX_STEPS) + 1):
+        report_progress("ADMM step {}", n_steps)
+        primal = sparse(point, rho)
+        dual = point - primal
+        step = smooth(primal - dual, rho) - primal
+        if n_steps % _CHECK_EVERY == 0 or n_steps == max_steps:
+            result = certify(primal, rho * dual)
+            change = float(np.linalg.norm(step) / np.linalg.norm(primal))
+            least, idle = (change, 0) if change < least / 2 else (least, idle + 1)
+            best = result if best is None or result.converged or result.gap <= best.gap else best
+            if result.converged or idle == _PATIENCE:
+                break
+            ratio = _BALANCE * np.linalg.norm(dual) / np.linalg.norm(primal)
+            if not 0.5 < ratio < 2 and ratio > 0:
+                rho, point = rho * ratio, primal + dual / ratio
+                anderson = Anderson(point.size, memory)
+                continue
+        point = anderson.advance(point.ravel(), step.ravel()).reshape(point.shape)
+    assert best is not None
+    return best._replace(n_iter=n_steps, methods=("admm",))
+
+
+def likelihood_prox(S: Floats, point: Floats, rho: float) -> Floats:
+    """Minimise tr(SΘ) − log det Θ + ρ‖Θ − point‖²/2."""
+    values, vectors = inverse_less_multiple(S - rho * point, rho)
+    return product(vectors * values, vectors.T)
 
 
 def admm(block: Block, tolerance: Tolerance, max_steps: int) -> Result:
@@ -61,28 +109,14 @@ def admm(block: Block, tolerance: Tolerance, max_steps: int) -> Result:
     scale = _balancing_scale(l1_weights.min(axis=0))
     units = np.outer(scale, scale)
     S, bounds = (block.S + np.diag(1 - block.variances)) / units, l1_weights / units
-    rho, point, anderson = 2.0 * size, np.diag(scale**2), _Anderson(size**2)
-    best, least, idle = None, np.inf, 0
-    for n_steps in range(1, min(max_steps, MAX_STEPS) + 1):
-        report_progress("ADMM step {}", n_steps)
-        dual = np.clip(point, -bounds[-1] / rho, bounds[0] / rho)
-        sparse = point - dual
-        values, vectors = inverse_less_multiple(S - rho * (sparse - dual), rho)
-        step = product(vectors * values, vectors.T) - sparse
-        if n_steps % _CHECK_EVERY == 0 or n_steps == max_steps:
-            result = _certified(block, sparse / units, (S + rho * dual) * units, tolerance)
-            change = float(np.linalg.norm(step) / np.linalg.norm(sparse))
-            least, idle = (change, 0) if change < least / 2 else (least, idle + 1)
-            best = result if best is None or result.converged or result.gap <= best.gap else best
-            if result.converged or idle == _PATIENCE:
-                break
-            ratio = _BALANCE * np.linalg.norm(dual) / np.linalg.norm(sparse)
-            if not 0.5 < ratio < 2 and ratio > 0:
-                rho, point, anderson = rho * ratio, sparse + dual / ratio, _Anderson(size**2)
-                continue
-        point = anderson.advance(point.ravel(), step.ravel()).reshape(size, size)
-    assert best is not None
-    return best._replace(n_iter=n_steps, methods=("admm",))
+    return douglas_rachford(
+        partial(likelihood_prox, S),
+        lambda point, rho: point - np.clip(point, -bounds[-1] / rho, bounds[0] / rho),
+        lambda sparse, dual: _certified(block, sparse / units, (S + dual) * units, tolerance),
+        np.diag(scale**2),
+        2.0 * size,
+        max_steps,
+    )
 
 
 def _certified(block: Block, precision: Floats, W: Floats, tolerance: Tolerance) -> Result:

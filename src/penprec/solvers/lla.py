@@ -37,7 +37,7 @@ LARGEST_CHANGE = 1.5
 #: The most sweeps for a starting point: of the lasso, and of a smoothed surrogate.
 _LASSO_SWEEPS, _SURROGATE_SWEEPS = 50, 400
 #: The tolerance of those starting points.
-_ROUGH = Tolerance(residual=1e-2, gap=1.0)
+ROUGH = Tolerance(residual=1e-2, gap=1.0)
 #: A typical edge, on the correlation scale.
 _TYPICAL_SIZE = 0.2
 #: The share of the way to their new values that the variances and the scales go in a damped step.
@@ -87,7 +87,7 @@ def lla(block: Block, tolerance: Tolerance, max_iter: int, state: State) -> Resu
 def fit_surrogate(block: Block, surrogate: Penalty, max_iter: int) -> Result:
     """Roughly fit a penalty with a finite slope at zero, in place of a non-Lipschitz one."""
     sweeps = min(max_iter // 2, _SURROGATE_SWEEPS)
-    return _reweight(replace(block, penalty=surrogate), block.threshold, _ROUGH, sweeps, None)
+    return _reweight(replace(block, penalty=surrogate), block.threshold, ROUGH, sweeps, None)
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def _reweight(
     """Iterate from `start`, or else from the lasso with this weight."""
     descent = DualDescent(block, weight, start)
     if start is None:
-        descent.run(_ROUGH.residual, min(max_iter, _LASSO_SWEEPS))
+        descent.run(ROUGH.residual, min(max_iter, _LASSO_SWEEPS))
     entries, used = start or descent.precision(), descent.n_sweeps
     iteration = _Iteration(descent, entries, None if start else weight)
     value = -math.inf if block.penalty.is_convex else block.objective(entries)

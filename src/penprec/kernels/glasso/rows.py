@@ -6,7 +6,7 @@ import numpy as np
 
 from penprec.kernels.compile import helper
 from penprec.kernels.simd.span import span
-from penprec.kernels.simd.tiles import transpose_tile
+from penprec.kernels.simd.tiles import QUAD, transpose_tile
 from penprec.kernels.simd.vector import LANES, load, maximum, spread, store, zero
 from penprec.typing import Floats, Indices
 
@@ -70,3 +70,12 @@ def mirror_row(W: Floats, j: int, p: int, limit: int) -> None:
         for left in span(0, limit, LANES):
             if left != panel:
                 transpose_tile(W, panel * stride + left, W, left * stride + panel)
+
+
+@helper
+def complete_rows(W: Floats, rows: Indices, first: int, end: int, j: int) -> None:
+    """Give `rows[first:end]` the columns before j that `mirror_row` has yet to write."""
+    for late in span(j & -LANES, j, QUAD):
+        for a in span(first, end, 1):
+            for step in range(QUAD):
+                W[rows[a], np.uintp(late + step)] = W[np.uintp(late + step), rows[a]]

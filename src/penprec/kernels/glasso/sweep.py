@@ -24,7 +24,7 @@ from penprec.typing import Floats, Indices
 SCALE, VARIANCE, DAMPED, SCHUR, MARGIN, FLOOR, VECTOR_ROWS = range(7)
 # Entries of `progress`. CHANGE and FLOORED describe the last whole sweep.
 SWEEPS, CHANGE, FLOORED, OVER_RELAXATION, WORK, RESTARTED, STALLS, ERROR_ESTIMATE = range(8)
-_COLUMN, _LAST_TOTAL, _TOTAL, _WORST, _WORST_STEP, _FLOORED, PROGRESS_SIZE = range(8, 15)
+COLUMN, _LAST_TOTAL, _TOTAL, _WORST, _WORST_STEP, _FLOORED, PROGRESS_SIZE = range(8, 15)
 # Why `run_sweeps` returned.
 GOAL_MET, OUT_OF_SWEEPS, PRECISION_LIMIT, SINGULAR, INFEASIBLE_START, PAUSED, WORKING_SET_FULL = (
     range(7)
@@ -84,9 +84,7 @@ def start_vectors(vectors: Floats) -> None:
 
 
 @helper
-def _write_column(
-    W: Floats, j: int, p: int, column: Floats, limit: int, relaxation: float
-) -> float:
+def write_column(W: Floats, j: int, p: int, column: Floats, limit: int, relaxation: float) -> float:
     """Move row j of W towards `column`, and return the largest difference between them."""
     stride = W.shape[1]
     column[j] = W[j, j]
@@ -102,7 +100,7 @@ def _write_column(
 
 
 @helper
-def _safe_relaxation(wanted: float, schur: float, overlap: float, variance_step: float) -> float:
+def safe_relaxation(wanted: float, schur: float, overlap: float, variance_step: float) -> float:
     """Return `wanted` if stepping that far provably keeps W definite, and otherwise 1.
 
     `overlap` is w_jj − βᵀw for the old column w.
@@ -112,7 +110,7 @@ def _safe_relaxation(wanted: float, schur: float, overlap: float, variance_step:
 
 
 @helper
-def _column_sums(
+def column_sums(
     W: Floats, j: int, column: Floats, members: Indices, beta: Floats, size: int
 ) -> tuple[float, float, float]:
     """Return βᵀw for the new column, 1 + ‖β‖², and w_jj − βᵀw for the old column."""
@@ -123,6 +121,15 @@ def _column_sums(
         length += coefficient * coefficient
         overlap -= coefficient * W[j, i]
     return quadratic, length, overlap
+
+
+@helper
+def record_column(progress: Floats, change: float, schur: float, is_floored: bool) -> None:
+    """Count a column's change, relative to its Schur complement, towards that of the sweep."""
+    progress[_FLOORED] += is_floored
+    progress[_TOTAL] += change / schur
+    progress[_WORST] = max(progress[_WORST], change / schur)
+    progress[_WORST_STEP] = max(progress[_WORST_STEP], change)
 
 
 @helper
@@ -137,7 +144,8 @@ def _tuned_relaxation(excess: float, rate: float) -> float:
 
 
 @helper
-def _close_sweep(progress: Floats, vectors: Floats, p: int, adapt: bool) -> None:
+def close_sweep(progress: Floats, vectors: Floats, p: int, adapt: bool) -> None:
+    """Estimate the error, tune the over-relaxation, and widen p columns' trust regions."""
     change, floored = min(progress[_WORST], _LARGEST_CHANGE), progress[_FLOORED]
     rate = progress[_TOTAL] / progress[_LAST_TOTAL] if progress[_LAST_TOTAL] else _FIRST_RATE
     # The certificate costs as much as a sweep, so this empirical rule predicts what it would find.
@@ -154,7 +162,7 @@ def _close_sweep(progress: Floats, vectors: Floats, p: int, adapt: bool) -> None
             vectors[FLOOR, j] = min(vectors[FLOOR, j], FLOOR_SHARE * vectors[MARGIN, j])
     progress[SWEEPS] += 1
     progress[CHANGE], progress[FLOORED], progress[_LAST_TOTAL] = change, floored, progress[_TOTAL]
-    progress[_COLUMN] = progress[_TOTAL] = progress[_WORST] = 0
+    progress[COLUMN] = progress[_TOTAL] = progress[_WORST] = 0
     progress[_WORST_STEP] = progress[_FLOORED] = 0
 
 
@@ -207,8 +215,8 @@ def run_sweeps(
         for j in span(0, 0 if bordering else p, 1):
             ceiling = min(ceiling, _MARGINS * vectors[MARGIN, j])
             degrees += neighbours[j, capacity]
-        for j in span(int(progress[_COLUMN]), p, 1):
-            progress[_COLUMN] = j
+        for j in span(int(progress[COLUMN]), p, 1):
+            progress[COLUMN] = j
             if progress[WORK] > pause_at:
                 return PAUSED
             limit, wanted_variance = j if bordering else p, vectors[VARIANCE, j]
@@ -241,7 +249,7 @@ def run_sweeps(
                     members[size + a], beta[size + a] = violators[a], 0
                 known, size = size, size + admitted
 
-            quadratic, length, overlap = _column_sums(W, j, column, support, factors, count)
+            quadratic, length, overlap = column_sums(W, j, column, support, factors, count)
             variance = max(wanted_variance, quadratic + floor[j] * length)
             if not (variance - quadratic) / length > least_margin:
                 return SINGULAR
@@ -261,19 +269,16 @@ def run_sweeps(
 
             variance_step = variance - W[j, j]
             wanted = 1.0 if bordering else 1 + progress[OVER_RELAXATION]
-            relaxation = _safe_relaxation(wanted, schur, overlap, variance_step)
-            change = max(_write_column(W, j, p, column, limit, relaxation), abs(variance_step))
+            relaxation = safe_relaxation(wanted, schur, overlap, variance_step)
+            change = max(write_column(W, j, p, column, limit, relaxation), abs(variance_step))
             W[j, j] += relaxation * variance_step
-            progress[_FLOORED] += variance > wanted_variance
-            progress[_TOTAL] += change / schur
-            progress[_WORST] = max(progress[_WORST], change / schur)
-            progress[_WORST_STEP] = max(progress[_WORST_STEP], change)
+            record_column(progress, change, schur, variance > wanted_variance)
 
         at_precision_limit = (
             progress[_WORST_STEP] < _ROUNDING_STEPS * epsilon and not progress[_FLOORED]
         )
         at_precision_limit |= W.itemsize == 4 and progress[STALLS] > _SINGLE_STALLS
-        _close_sweep(progress, vectors, p, adapt)
+        close_sweep(progress, vectors, p, adapt)
         if bordering:
             continue
         if at_precision_limit:

@@ -4,7 +4,7 @@ import numpy as np
 
 from penprec.kernels.compile import helper, integer
 from penprec.kernels.glasso.column import BETA, HIGH, LOW
-from penprec.kernels.glasso.rows import bound_violation
+from penprec.kernels.glasso.rows import bound_violation, complete_rows
 from penprec.kernels.simd.span import span
 from penprec.kernels.simd.tiles import QUAD, gather_square, prefetch
 from penprec.kernels.simd.vector import LANES, load, lowest_bit, positive_bits, store, zero
@@ -151,10 +151,7 @@ def admit(
         scratch[LOW, a], scratch[HIGH, a] = low, high
         if high - low > 10 * _OUT_OF_REACH:
             scratch[BETA, a] *= abs(low if scratch[BETA, a] > 0 else high) < _OUT_OF_REACH
-    for late in span(j & -LANES, j, QUAD):  # These columns have been written only as rows so far.
-        for a in span(known, size, 1):
-            for step in range(QUAD):
-                W[members[a], np.uintp(late + step)] = W[np.uintp(late + step), members[a]]
+    complete_rows(W, members, known, size, j)
     strip = gram.shape[1]
     for top in span(known & -QUAD, size, QUAD):
         for left in span(0, top + 1, QUAD):

@@ -1,0 +1,1 @@
+"""Joint estimation of several groups' precision matrices, under a group or a fused penalty."""

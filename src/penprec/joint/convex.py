@@ -1,0 +1,189 @@
+"""Solve a block under one convex penalty: by dual block coordinate descent, and else by ADMM."""
+
+import math
+
+import numpy as np
+
+from penprec._utils.linalg import definite_log_determinant
+from penprec._utils.progress import report_progress
+from penprec.core import Result, SparseSymmetric
+from penprec.joint.block import JointBlock, Linearised, by_group
+from penprec.kernels.glasso import sweep
+from penprec.kernels.glasso.certificate import next_goal
+from penprec.kernels.joint.column import SUM_ROWS, Column
+from penprec.kernels.joint.prox import project_gradient, prox_pairs, work_arrays
+from penprec.kernels.joint.sweep import run_sweeps
+from penprec.kernels.simd.layout import aligned_zeros
+from penprec.kernels.simd.vector import LANES
+from penprec.solvers.admm import douglas_rachford, likelihood_prox
+from penprec.solvers.block import Tolerance
+from penprec.typing import Floats, Mask
+
+#: The members that a working set has room for at first.
+_FIRST_CAPACITY = 48
+#: Sweeps that have not converged by now are converging too slowly to finish.
+MAX_SWEEPS = 300
+#: ADMM usually converges within the time of 10⁴p³ + 10⁸ of the sweeps' multiplications a group.
+_ADMM_WORK = 1e4, 1e8
+#: The change that is assumed after new weights, which sets the next sweep's inner accuracy.
+_FIRST_CHANGE = 0.1
+
+
+def stored_entries(theta: Floats, candidates: Mask) -> SparseSymmetric:
+    """Return the estimate in the lower triangle of `theta`, whose last axis is the groups."""
+    rows, columns = np.nonzero(np.tril(candidates, -1))
+    is_edge, diagonal = theta[rows, columns].any(axis=1), np.arange(len(theta))
+    pairs = np.hstack([[diagonal, diagonal], [rows[is_edge], columns[is_edge]]])
+    return SparseSymmetric(len(theta), pairs.astype(np.int32, order="C"), theta[tuple(pairs)])
+
+
+class JointDescent:
+    """The positive definite W_k and the columns of Θ_k, which the compiled sweeps advance."""
+
+    def __init__(self, block: JointBlock) -> None:
+        self.block, self.S = block, block.load()
+        self.restart()
+
+    def restart(self) -> None:
+        block, size = self.block, self.block.size
+        self.W = aligned_zeros(len(block.w), block.stride, block.stride, np.float64)
+        self.theta, self.active = np.zeros((size, size, len(block.w))), np.zeros((size, size), bool)
+        self.progress = np.zeros(sweep.PROGRESS_SIZE)
+        self._capacity, self._column = min(_FIRST_CAPACITY, block.stride), None
+        self.work_limit = math.inf
+
+    def pose(self, penalty: Linearised) -> None:
+        """Keep the state, under another penalty."""
+        self.penalty = penalty
+        self.active |= penalty.weights.slots >= 0
+        if not self.n_sweeps:
+            is_own = (penalty.variances > 0) & (not self.block.problem.fuses_diagonal)
+            diagonal = np.arange(self.block.size)
+            self.theta[diagonal, diagonal] = 1 / np.where(is_own, penalty.variances, 1.0).T
+
+    @property
+    def n_sweeps(self) -> int:
+        return int(self.progress[sweep.SWEEPS])
+
+    def entries(self) -> SparseSymmetric:
+        return stored_entries(self.theta, self.active)
+
+    def _working_set(self) -> Column:
+        K, size, weights = len(self.W), self._capacity, self.penalty.weights
+        gram, vectors = (aligned_zeros(n, m, size, np.float64) for n, m in ((K, size), (3, K)))
+        rows, sums = np.zeros((size + 2, weights.table.shape[1])), np.zeros((SUM_ROWS, K))
+        scratch = np.zeros(size, np.int64), *work_arrays(K, weights.kind)
+        return Column(gram, vectors[0], vectors[1], vectors[2], rows, sums, *scratch)
+
+    def run(self, goal: float, last_sweep: int, *, adapt: bool = True) -> int:
+        """Sweep until the estimated error is below `goal`, and return the kernel's status."""
+        block, (weights, variances), column = self.block, self.penalty, self._working_set()
+        while True:
+            status = run_sweeps(
+                self.W, self.S, variances, block.w, weights, self.theta, self.active, column,
+                self.progress, block.problem.fuses_diagonal, goal, last_sweep, adapt,
+            )  # fmt: skip
+            report_progress("sweep {}, change {:.0e}", self.n_sweeps, self.progress[sweep.CHANGE])
+            if status == sweep.WORKING_SET_FULL:
+                self._capacity = min(-(-3 * self._capacity // (2 * LANES)) * LANES, block.stride)
+                del column
+                column = self._working_set()
+            elif status != sweep.PAUSED or self.progress[sweep.WORK] > self.work_limit:
+                return status
+
+    def allow_work(self) -> None:
+        """Let the sweeps go on for as long as ADMM would take."""
+        allowed = len(self.W) * (_ADMM_WORK[0] * self.block.size**3 + _ADMM_WORK[1])
+        self.work_limit = self.progress[sweep.WORK] + allowed
+
+    def solve(self, penalty: Linearised, tolerance: Tolerance, max_iter: int) -> Result:
+        """Go on from the present state until the tolerance is proved to be met."""
+        self.pose(penalty)
+        self.allow_work()
+        self.progress[sweep.CHANGE], goal, first = _FIRST_CHANGE, tolerance.residual, self.n_sweeps
+        while True:
+            status = self.run(goal, first + min(max_iter, MAX_SWEEPS))
+            result = self.certify(self.entries(), penalty, tolerance)
+            if result.converged or status != sweep.GOAL_MET:
+                break
+            error = self.progress[sweep.ERROR_ESTIMATE]
+            goal = next_goal(error, result.residual, result.gap, tolerance)
+        result = result._replace(n_iter=self.n_sweeps - first, methods=("glasso",))
+        if result.converged or result.n_iter >= max_iter:
+            return result
+        self.restart()
+        finished = self.admm(penalty, tolerance, max_iter - result.n_iter, result).after(result)
+        is_better = finished.converged or not result.gap < finished.gap
+        return finished if is_better else result._replace(n_iter=finished.n_iter)
+
+    def dual_point(
+        self, entries: SparseSymmetric, penalty: Linearised
+    ) -> tuple[Floats, float, float]:
+        """Return the lower triangles of dual feasible W_k near the inverses of an estimate.
+
+        Also return the residual, and the penalty's part of the gap. Raises `LinAlgError` unless the
+        estimate is positive definite.
+        """
+        size, w = self.block.size, self.block.w[:, None, None]
+        U, S = np.empty((len(w), size, size)), self.S[:, :size, :size]
+        for k, each in enumerate(by_group(entries)):
+            U[k] = each.inverse()
+        shifts = penalty.variances - self.block.variances
+        U -= S
+        np.einsum("kii->ki", U)[:] -= shifts
+        U *= w
+        # The sweeps' own array already has these entries in its lower triangle.
+        theta = self.theta
+        if not np.array_equal(theta[tuple(entries.pairs)], entries.values) or (
+            len(self.entries().values) != len(entries.values)
+        ):
+            theta = np.zeros_like(theta)
+            theta[tuple(entries.pairs)] = entries.values
+        residual, slack = project_gradient(U, theta, penalty.weights)
+        U /= w
+        U += S
+        np.einsum("kii->ki", U)[:] += shifts
+        return U, residual, slack
+
+    def certify(
+        self, entries: SparseSymmetric, penalty: Linearised, tolerance: Tolerance
+    ) -> Result:
+        """Measure the residual with the true inverses, and the duality gap."""
+        try:
+            W, residual, gap = self.dual_point(entries, penalty)
+        except np.linalg.LinAlgError:
+            return Result(entries, math.inf, math.inf, 0, False)
+        divergences = self.block.traces(W, entries) - entries.size
+        for k, each in enumerate(by_group(entries)):
+            divergences[k] -= each.log_determinant() + definite_log_determinant(W[k])
+        gap = max(gap + float(self.block.w @ divergences), 0.0)
+        converged = residual <= tolerance.residual and gap <= tolerance.gap
+        return Result(entries, residual, gap, 0, converged)
+
+    def admm(
+        self, penalty: Linearised, tolerance: Tolerance, max_steps: int, start: Result
+    ) -> Result:
+        """Run ADMM, which needs no feasible W, from `start` if that is positive definite."""
+        size, w = self.block.size, self.block.w
+        S, point = self.S[:, :size, :size].copy(), np.tile(np.eye(size), (len(w), 1, 1))
+        np.einsum("kii->ki", S)[:] = penalty.variances
+        rho = 1.0
+        if start.gap < math.inf:
+            point = np.array([each.to_dense() for each in by_group(start.precision)])
+            dual = np.tril(self.dual_point(start.precision, penalty)[0] - S) * w[:, None, None]
+            dual += np.tril(dual, -1).swapaxes(1, 2)
+            rho = float(np.linalg.norm(dual) / np.linalg.norm(point)) or rho
+            point += dual / rho
+
+        def smooth(point: Floats, rho: float) -> Floats:
+            return np.array(list(map(likelihood_prox, S, point, rho / w)))
+
+        def sparse(point: Floats, rho: float) -> Floats:
+            prox_pairs(point := point.copy(), penalty.weights, float(rho))
+            return point
+
+        def certify(point: Floats, _: Floats) -> Result:
+            entries = stored_entries(point.transpose(1, 2, 0), point.any(axis=0))
+            return self.certify(entries, penalty, tolerance)
+
+        return douglas_rachford(smooth, sparse, certify, point, rho, max_steps)

@@ -1,0 +1,1 @@
+"""The kernels of joint estimation, which only its users compile."""

@@ -1,0 +1,129 @@
+"""The proximal operator of the joint penalty: at one entry, and over whole matrices."""
+
+import numpy as np
+
+from penprec.kernels.compile import helper, kernel, shared, subroutine
+from penprec.kernels.joint import fused
+from penprec.kernels.joint.fused import BOUND, GIVEN_A, GIVEN_B, GRADIENT, A, B, T, fused_prox
+from penprec.kernels.joint.weights import (
+    GRAPH,
+    GROUP,
+    PairWeights,
+    fill_weights,
+    linear_part,
+    quadratic_part,
+)
+from penprec.kernels.simd.span import span
+from penprec.typing import Floats, Indices
+
+#: Newton's method converges quadratically, so a relative step this small leaves only rounding.
+_LAST_STEP, _MOST_STEPS = 1e-6, 50
+#: A quadratic fusion is majorised until the relative change is this small, or this many times.
+_SETTLED, _MOST_MAJORISATIONS = 1e-13, 300
+
+
+@shared
+def work_arrays(K: int, kind: int) -> tuple[Floats, Indices]:
+    """Return the scratch space of `prox`."""
+    rows = fused.WORK_ROWS + 2 * K * (kind == GRAPH)
+    return np.zeros((rows, K)), np.zeros((fused.MARK_ROWS, K + 1), np.int64)
+
+
+@helper
+def _group_prox(row: Floats, work: Floats) -> None:
+    """Soft-threshold b to v. Then t = vr / (ar + γ), where r = ‖t‖ makes Σ v²/(ar + γ)² = 1."""
+    K = work.shape[1]
+    gamma, squares, weighted = row[3 * K], 0.0, 0.0
+    for k in span(0, K, 1):
+        work[B, k] = v = work[B, k] - min(max(work[B, k], -row[K + k]), row[k])
+        squares, weighted = squares + v * v, weighted + v * v * work[A, k]
+    norm = (np.sqrt(squares) - gamma) * squares / weighted if squares > gamma * gamma else 0.0
+    for _ in span(0, _MOST_STEPS if norm > 0 and gamma else 0, 1):
+        total = slope = 0.0
+        for k in span(0, K, 1):
+            inverse = 1 / (work[A, k] * norm + gamma)
+            term = (work[B, k] * inverse) ** 2
+            total, slope = total + term, slope + term * inverse * work[A, k]
+        step = (np.sqrt(total) - 1) * total / slope  # Newton's, on total^(−1/2), which is concave.
+        norm = max(norm + step, 0.0)
+        if abs(step) <= _LAST_STEP * norm:
+            break
+    for k in span(0, K, 1):
+        work[T, k] = work[B, k] * norm / (work[A, k] * norm + gamma) if norm > 0 else 0.0
+
+
+@helper
+def linear_prox(kind: int, links: Indices, row: Floats, work: Floats, marks: Indices) -> None:
+    """Write to T the minimiser of Σ (A t²/2 − B t) plus the penalty without its quadratic."""
+    if kind == GROUP:
+        _group_prox(row, work)
+    else:
+        fused_prox(kind, links, row, work, marks)
+
+
+@subroutine
+def curved_prox(kind: int, links: Indices, row: Floats, work: Floats, marks: Indices) -> None:
+    """Minimise with the quadratic too, by majorising it around T, which holds a first guess."""
+    K = work.shape[1]
+    for k in span(0, K, 1):
+        work[GIVEN_A, k], work[GIVEN_B, k] = work[A, k], work[B, k]
+    for _ in span(0, 1 if kind == GROUP else _MOST_MAJORISATIONS, 1):
+        quadratic_part(kind, links, row, work[T], work[GRADIENT], work[BOUND])
+        for k in span(0, K, 1):
+            work[A, k] = work[GIVEN_A, k] + work[BOUND, k]
+            work[B, k] = work[GIVEN_B, k] + work[BOUND, k] * work[T, k] - work[GRADIENT, k]
+            work[GRADIENT, k] = work[T, k]
+        linear_prox(kind, links, row, work, marks)
+        change = size = 0.0
+        for k in span(0, K, 1):
+            change = max(change, abs(work[T, k] - work[GRADIENT, k]))
+            size = max(size, abs(work[T, k]))
+        if change <= _SETTLED * size:
+            break
+
+
+@kernel
+def prox_pairs(V: Floats, weights: PairWeights, rho: float) -> None:
+    """Replace the K matrices V by the minimiser of ρ‖Θ − V‖²/2 plus the penalty."""
+    K, p, kind = len(V), V.shape[1], weights.kind
+    (work, marks), row = work_arrays(K, kind), np.empty(weights.table.shape[1])
+    for j in span(0, p, 1):
+        for i in span(0, j + 1, 1):
+            fill_weights(weights, j, i, K, row)
+            for k in span(0, K, 1):
+                work[A, k], work[B, k], work[T, k] = rho, rho * V[k, j, i], V[k, j, i]
+            if weights.is_curved:
+                curved_prox(kind, weights.links, row, work, marks)
+            else:
+                linear_prox(kind, weights.links, row, work, marks)
+            for k in span(0, K, 1):
+                V[k, j, i] = V[k, i, j] = work[T, k]
+
+
+@kernel
+def project_gradient(U: Floats, theta: Floats, weights: PairWeights) -> tuple[float, float]:
+    """Replace the likelihood's gradient u by the dual feasible z = θ + u − prox(θ + u).
+
+    Only the lower triangles are read and written. Returns the residual, max |u − z|, and the
+    penalty's part of the duality gap, P(Θ) − ⟨Z, Θ⟩.
+    """
+    K, p, kind = len(U), U.shape[1], weights.kind
+    (work, marks), row = work_arrays(K, kind), np.empty(weights.table.shape[1])
+    residual = slack = 0.0
+    for j in span(0, p, 1):
+        for i in span(0, j + 1, 1):
+            fill_weights(weights, j, i, K, row)
+            t, is_zero = theta[j, i], True
+            if weights.is_curved:
+                quadratic_part(kind, weights.links, row, t, work[GRADIENT], work[BOUND])
+            for k in span(0, K, 1):
+                work[A, k], work[B, k] = 1.0, t[k] + U[k, j, i] - work[GRADIENT, k]
+                is_zero &= t[k] == 0
+            linear_prox(kind, weights.links, row, work, marks)
+            own = 0.0 if is_zero else linear_part(kind, weights.links, row, t)
+            for k in span(0, K, 1):
+                residual = max(residual, abs(work[T, k] - t[k]))
+                U[k, j, i] -= work[T, k] - t[k]
+                own -= (U[k, j, i] - work[GRADIENT, k]) * t[k]
+            slack += own if i == j else 2 * own
+    return residual, slack
