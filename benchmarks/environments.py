@@ -53,7 +53,15 @@ def _run(*command: str | Path) -> bool:
 CURRENT = Environment(Path(sys.executable))
 PYTHON = Environment(
     PEERS / "python/bin/python",
-    ("scikit-learn", "pyhuge==2.0.1", "skglm==0.5", "gglasso==0.3.1", "pcglasso==0.2.0"),
+    (
+        "scikit-learn",
+        "pyhuge==2.0.1",
+        "skglm==0.5",
+        "gglasso==0.3.1",
+        "pcglasso==0.2.0",
+        "nilearn",
+        "regain==0.4.1",
+    ),
 )
 R = Environment(PEERS / "r-graphs/bin/Rscript", ("r-glasso", "r-qgraph", "r-ggm"))
 # conda-forge builds glassoFast for an older R than the others.

@@ -34,6 +34,25 @@ def partial(S, n, alpha, rate, **_):
     return lambda: penprec.solve(S, penalties.L1(alpha), n_samples=n, tol=TOL, **options).precision
 
 
+def _joint_penalties(alpha, gamma, coupling):
+    own, coupled = penalties.L1(alpha), penalties.L1(gamma)
+    if coupling == "group":
+        return {"penalty": own, "coupling": penalties.Group(coupled)}
+    diagonal = penalties.LinearDiagonal(alpha) if coupling == "smooth" else None
+    fused = penalties.Fused(coupled, "chain", diagonal=coupling == "smooth")
+    return {"penalty": own, "coupling": fused, "diagonal": diagonal}
+
+
+def joint(S, alpha, gamma, coupling, **_):
+    options = _joint_penalties(alpha, gamma, coupling)
+    return lambda: penprec.solve_joint(S, tol=TOL, **options).precisions
+
+
+def joint_estimator(X, y, weights, alpha, gamma, coupling, **_):
+    options = _joint_penalties(alpha, gamma, coupling) | {"standardise": False, "tol": TOL}
+    return lambda: penprec.JointPrecision(**options).fit(X, y, weights).precisions_
+
+
 def path(S, alphas, **_):
     def run():
         solutions = penprec.solve_path(S, penalties.L1(), alphas, tol=TOL, progress=False)

@@ -7,6 +7,8 @@ from penprec import bayes, datasets, inference, moments, penalties
 from penprec.api import solve, solve_path
 from penprec.core import Gaussian, Report, Solution, SolutionPath, Verdict
 from penprec.estimators.bayesian import BayesianPrecision
+from penprec.estimators.joint import JointPrecision
+from penprec.estimators.joint_selectors import JointPrecisionCV, JointPrecisionIC
 from penprec.estimators.penalised import PenalisedPrecision
 from penprec.estimators.selectors import (
     PenalisedPrecisionCV,
@@ -30,6 +32,9 @@ __all__ = [
     "Gaussian",
     "GraphicalLasso",
     "GraphicalLassoCV",
+    "JointPrecision",
+    "JointPrecisionCV",
+    "JointPrecisionIC",
     "JointSolution",
     "PenalisedPrecision",
     "PenalisedPrecisionCV",

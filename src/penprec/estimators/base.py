@@ -1,13 +1,11 @@
-"""What every estimator has: `fit`, and the attributes and methods of its Gaussian."""
+"""What an estimator of one network has: `fit`, and the attributes and methods of its Gaussian."""
 
 import math
-from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import Tags
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from penprec._utils.attributes import delegate
@@ -21,7 +19,7 @@ from penprec._utils.validation import (
     looks_like_covariance,
 )
 from penprec.core import Gaussian, Solution
-from penprec.estimators import storage
+from penprec.estimators.common import Estimator
 from penprec.estimators.summary import (
     Summary,
     describe_diagonal,
@@ -33,18 +31,14 @@ from penprec.estimators.summary import (
 from penprec.moments import Moments, Table, project
 from penprec.moments.methods import allows_nan, check_values, is_precomputed, read_moments
 from penprec.moments.summary import SampleSummary
-from penprec.penalties import DiagonalPenalty, Penalty
 from penprec.typing import Floats
 
 #: A correlation matrix this near a semidefinite one is indefinite only by rounding in a file.
 _ROUNDED = 1e-5
 
 
-class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
-    """An estimator whose `_fit` turns moments into a solution.
-
-    Subclasses are dataclasses, which writes the constructor that scikit-learn requires.
-    """
+class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, Estimator):
+    """An estimator whose `_fit` turns moments into a solution."""
 
     covariance: Any
     assume_centered: bool
@@ -53,7 +47,6 @@ class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     #: The moments and their rows. A stored model has only their summary.
     _data: Moments | None = None
     _summary: SampleSummary | None = None
-    #: The attributes that a fit sets, besides those that end in an underscore.
     _FITTED: ClassVar[tuple[str, ...]] = "_data", "_summary"
 
     @shows_progress
@@ -93,18 +86,6 @@ class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self._forget_fit()
         return self._moments(X, sample_weight, n_samples)
 
-    def _forget_fit(self) -> None:
-        if lost := [
-            key
-            for key, each in vars(self).items()
-            if type(each) is storage.Unsaved and key[-1] != "_"
-        ]:
-            raise ValueError(
-                f"The file did not hold {lost}, which are code. Pass them to set_params."
-            )
-        for name in [name for name in vars(self) if name[-1] == "_" or name in self._FITTED]:
-            delattr(self, name)
-
     def _moments(self, X: Any, sample_weight: Any, n_samples: float | None) -> Moments:
         return read_moments(X, self.covariance, sample_weight, n_samples, self.assume_centered)
 
@@ -116,31 +97,6 @@ class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.solution_ = solution
         return self
 
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters. `penalty__alpha` and the like swap in a copy of the frozen penalty."""
-        nested: dict[str, dict[str, Any]] = {}
-        for key in list(params):
-            owner, _, name = key.partition("__")
-            value = params.get(owner, getattr(self, owner, None))
-            if name and isinstance(value, Penalty | DiagonalPenalty):
-                if name not in value.get_params():
-                    raise ValueError(
-                        f"Invalid parameter {name!r} for {value!r}. "
-                        f"Valid parameters are: {list(value.get_params())}."
-                    )
-                nested.setdefault(owner, {})[name] = params.pop(key)
-        for owner, changes in nested.items():
-            params[owner] = replace(params.get(owner, getattr(self, owner)), **changes)
-        return super().set_params(**params)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = allows_nan(getattr(self, "covariance", None))
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "solution_" in vars(self)
-
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the rows and S, which are kept only so that `debias` needs no more input."""
         state = dict(super().__getstate__())
@@ -149,35 +105,6 @@ class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return state
 
     __copy__ = Compact.__copy__
-
-    def _get_fitted_attr_html(self, doc_link: str = "") -> Any:
-        # scikit-learn's display reads every property, and so would build the dense matrices.
-        stored = BaseEstimator()
-        vars(stored).update(vars(self))
-        return stored._get_fitted_attr_html(doc_link)
-
-    def save(self, path: Any) -> None:
-        """Write the fitted model to a file that `penprec.load` reads, in this and later versions.
-
-        The file holds no pickle, no rows and no S. A parameter that is code, such as a function or
-        a splitter, is stored as its description: set it again before you refit.
-
-        Parameters
-        ----------
-        path : str or path-like
-            The file. One that exists is replaced only once the new one is whole.
-        """
-        check_is_fitted(self)
-        storage.save(self, path)
-
-    def _stored_state(self) -> dict[str, Any]:
-        theirs = "_sklearn_version", "_metadata_request"
-        return {key: each for key, each in self.__getstate__().items() if key not in theirs}
-
-    @property
-    def _solution(self) -> Solution:
-        check_is_fitted(self)
-        return self.solution_
 
     @property
     def _gaussian(self) -> Gaussian:
@@ -208,11 +135,6 @@ class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     @location_.setter
     def location_(self, mean: Any) -> None:
         self.gaussian_ = self._gaussian.with_location(mean)
-
-    @property
-    def existence_(self) -> Any:
-        """The `Report` on why the estimate exists."""
-        return self._solution.existence
 
     def get_precision(self) -> Floats:
         """Return the precision matrix."""
@@ -310,6 +232,8 @@ class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             "Existence": solution.existence.verdict.replace("_", " "),
             "Converged": f"{outcome} (optimality residual {solution.kkt_residual:.1e})",
         }
+        if coupling := getattr(self, "coupling_", None):
+            facts["Coupling"] = f"{rounded_repr(coupling)}, with the other groups"
         if selection := getattr(self, "selection_", None):
             count = len(selection.alphas)
             facts["Chosen by"] = f"{selection.label}, of {count} alpha{'s' * (count > 1)}"

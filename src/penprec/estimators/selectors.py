@@ -309,7 +309,8 @@ class PenalisedPrecisionIC(GridSelector):
 
     def _choose(self, whole: PathSolver) -> Choice:
         criterion = Criterion(whole.problem.moments, self.criterion, self.gamma, self.likelihood)
-        return minimise_criterion(whole, self._candidates, criterion, self.progress)
+        options = self.progress, not self._is_resample
+        return minimise_criterion(whole, self._candidates, criterion, *options)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

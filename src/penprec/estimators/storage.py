@@ -10,6 +10,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import fields
+from datetime import date
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from uuid import uuid4
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
 from penprec._utils.attributes import is_lazy
 from penprec._utils.labels import Labelled
@@ -28,11 +30,13 @@ from penprec.bayes.rules import Propriety
 from penprec.core import Gaussian, Result, Solution, SolutionPath, SparseSymmetric, Verdict
 from penprec.core.report import StatedReport
 from penprec.existence import ExistenceReport
+from penprec.joint.existence import JointReport
+from penprec.joint.solution import JointSolution
 from penprec.moments import Projected, Unadjusted
 from penprec.moments.effective import EffectiveSizes, SizeRange
 from penprec.moments.margins import Margins
 from penprec.moments.summary import SampleSummary
-from penprec.penalties import DiagonalPenalty, Penalty
+from penprec.penalties.base import Parameters
 from penprec.penalties.unbounded import ListedL1
 from penprec.selection.choice import Selection
 
@@ -109,7 +113,8 @@ def load(path: Any) -> Any:
                 check_number("The format", number := header["penprec"], 1, integer=True)
                 if number <= FORMAT:
                     model = _decode(header["model"], dict(archive))
-                    return model._gaussian and model
+                    check_is_fitted(model)
+                    return (getattr(model, "networks_", None) or model._gaussian) and model
         except Exception as error:  # Damage can surface anywhere, from zlib to a constructor.
             raise ValueError(
                 f"{os.fspath(path)!r} is damaged, or was not written by a penprec model's save(). "
@@ -126,7 +131,7 @@ def _find_type(name: str) -> Any:
     if name in _TYPES:
         return _TYPES[name]
     found = (getattr(import_module(module), name, None) for module in _PUBLIC)
-    kinds = BaseEstimator, Penalty, DiagonalPenalty, Solution, StatedReport
+    kinds = BaseEstimator, Parameters, Solution, JointSolution, StatedReport
     return next(
         (each for each in found if isinstance(each, type) and issubclass(each, kinds)), None
     )
@@ -142,6 +147,8 @@ def _encode(value: Any, arrays: dict[int, np.ndarray]) -> Any:
         return _encode(value.item(), arrays)
     if isinstance(value, str | float | int | None):
         return value
+    if isinstance(value, date) or type(value).__name__ in ("Period", "Interval"):  # Group labels.
+        return str(value)
     if hasattr(value, "to_numpy"):  # Such as a Series of alphas.
         value = np.asarray(value)
     if isinstance(value, np.ndarray):
@@ -156,7 +163,7 @@ def _encode(value: Any, arrays: dict[int, np.ndarray]) -> Any:
         return ["tuple" if type(value) is tuple else "list", encode_all(value)]
     if isinstance(value, dict):
         return ["dict", [encode_all(pair) for pair in value.items()]]
-    if isinstance(value, ExistenceReport):
+    if isinstance(value, ExistenceReport | JointReport):
         value = StatedReport(*(getattr(value, each.name) for each in fields(StatedReport)[:-1]))
     is_ours = hasattr(value, "_stored_state")
     for kind in type(value).__mro__ if is_ours else [type(value)]:

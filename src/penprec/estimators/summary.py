@@ -51,11 +51,15 @@ def describe_ordinal(ordinal: Mask, names: Names) -> str:
     return describe_columns(np.flatnonzero(ordinal), names)
 
 
+def set_out(title: str, facts: dict[str, str]) -> list[str]:
+    """Return the lines of a title and of named facts."""
+    width = max(map(len, facts))
+    return [title, *(f"  {name:<{width}}  {fact}" for name, fact in facts.items())]
+
+
 def summarise(title: str, facts: dict[str, str], network: Network, top: int) -> Summary:
     """Set out the facts of a fit, then its graph and its `top` strongest edges."""
-    facts = facts | _graph_facts(network)
-    width = max(map(len, facts))
-    lines = [title, *(f"  {name:<{width}}  {fact}" for name, fact in facts.items())]
+    lines = set_out(title, facts | _graph_facts(network))
     strongest = network.keep_edges(slice(top))
     if strongest.n_edges:
         lines.append("Strongest partial correlations")

@@ -1,8 +1,10 @@
-"""How sure each edge is: de-biased intervals and tests, and the bootstrap."""
+"""How sure each edge is: de-biased intervals and tests, the bootstrap, and group comparisons."""
 
+from penprec.inference.comparing import compare
+from penprec.inference.comparison import Comparison
 from penprec.inference.debiased import Debiased
 from penprec.inference.debiasing import debias
 from penprec.inference.resampled import Bootstrap
 from penprec.inference.resampling import bootstrap
 
-__all__ = ["Bootstrap", "Debiased", "bootstrap", "debias"]
+__all__ = ["Bootstrap", "Comparison", "Debiased", "bootstrap", "compare", "debias"]

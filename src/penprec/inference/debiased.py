@@ -188,6 +188,11 @@ def check_request(level: float, matrix: str) -> None:
 
 def check_estimator(estimator: Any, function: str) -> None:
     """Require an estimator of this library."""
+    if hasattr(type(estimator), "differences"):
+        raise TypeError(
+            f"{function} takes the model of one group, such as one of networks_. To test the "
+            "differences between groups, use penprec.inference.compare."
+        )
     if isinstance(estimator, type) or not hasattr(type(estimator), "_network"):
         kind = "a class" if isinstance(estimator, type) else f"this {type(estimator).__name__}"
         raise TypeError(

@@ -1,6 +1,5 @@
 """Refit an estimator on rows drawn with replacement."""
 
-import threading
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -11,12 +10,13 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.validation import has_fit_parameter
 
-from penprec._utils.parallel import one_blas_thread, parallel_map
+from penprec._utils.parallel import one_blas_thread
 from penprec._utils.progress import with_progress
-from penprec._utils.validation import as_generator, check_choice, check_number, check_sample_weight
+from penprec._utils.validation import check_choice, check_number, check_sample_weight
 from penprec.exceptions import warn
 from penprec.inference.debiased import check_estimator, require_memory
 from penprec.inference.nodewise import Nodewise
+from penprec.inference.refitting import map_refits, recording_warnings, seeded_clone, spawn_seeds
 from penprec.inference.resampled import (
     MOST_RESAMPLES,
     MOST_VARIABLES,
@@ -31,10 +31,6 @@ from penprec.moments.serial import run_length
 from penprec.typing import Floats, Indices
 
 Splits = list[tuple[Indices, Indices]]
-
-_QUIET = {"progress": False, "verbose": False, "n_jobs": 1}
-# Warning filters and BLAS limits belong to the whole process, so threads have to take turns.
-_PROCESS_STATE = threading.RLock()
 
 
 def bootstrap(
@@ -73,7 +69,8 @@ def bootstrap(
     random_state : int, Generator or RandomState, optional
         Seeds the resamples, and the estimator if its own `random_state` is None.
     n_jobs : int, optional
-        The number of joblib workers, processes by default. It does not change the result.
+        The number of joblib workers, which are processes. By default, a job of more than a few
+        seconds gets the cores that BLAS may use. It does not change the result.
     progress : bool, default=True
         Whether to show a progress bar once the work has taken two seconds.
 
@@ -94,14 +91,13 @@ def bootstrap(
     check_number("n_resamples", n_resamples, 2, integer=True)
     check_choice("progress", progress, (True, False))
     plan = _Plan.of(estimator, X, y, sample_weight, groups)
-    entropy = as_generator(random_state).integers(2**63, size=2)
-    first, *seeds = np.random.SeedSequence(entropy.tolist()).spawn(n_resamples + 1)
+    first, *seeds = spawn_seeds(random_state, n_resamples + 1)
     with one_blas_thread():
         whole = plan.fit_whole(X, np.random.default_rng(first))
         plan, variation = plan.in_runs(whole._data.sizes.inflation), _resampled_variance(whole)
     columns = None if isinstance(variation, str) else variation.columns
-    tasks = ((seed, columns if k < MOST_RESAMPLES else None) for k, seed in enumerate(seeds))
-    replicates = parallel_map(plan.replicate, tasks, n_jobs, prefer=None)
+    tasks = [(seed, columns if k < MOST_RESAMPLES else None) for k, seed in enumerate(seeds)]
+    replicates = map_refits(plan.replicate, tasks, n_jobs)
     shown = with_progress(replicates, "Bootstrap", progress, n_resamples)
     result = Bootstrap.collect(whole, shown, variation)
     if trouble := result._trouble():
@@ -174,10 +170,9 @@ class _Plan:
         data = self.data
         X = data.take(rows) if isinstance(data, Table) else _safe_indexing(data, rows)
         y = None if self.y is None else _safe_indexing(self.y, rows)
-        with _PROCESS_STATE, one_blas_thread(), warnings.catch_warnings(record=True) as seen:
-            warnings.simplefilter("always")
+        with recording_warnings() as seen:
             try:
-                fitted = self._fit(X, y, weights, random, cv=self._folds_of(rows), **_QUIET)
+                fitted = self._fit(X, y, weights, random, cv=self._folds_of(rows), is_resample=True)
                 replicate = Replicate.of(fitted)
                 if columns is not None:
                     products = columns.T @ (columns.T @ fitted._data.matrix).T
@@ -216,10 +211,7 @@ class _Plan:
     def _fit(
         self, X: Any, y: Any, weights: Floats | None, random: np.random.Generator, **settings: Any
     ) -> Any:
-        estimator = clone(self.estimator)
-        if getattr(estimator, "random_state", 0) is None:
-            settings["random_state"] = int(random.integers(2**31))
-        estimator.set_params(**{key: settings[key] for key in settings.keys() & vars(estimator)})
+        estimator = seeded_clone(self.estimator, random, **settings)
         return estimator.fit(X, y, **({} if weights is None else {"sample_weight": weights}))
 
 

@@ -141,13 +141,16 @@ class JointBlock:
         """Return each tr(S_kΘ_k)."""
         return np.einsum("e,ek,ke->k", entries.counts, entries.values, S[:, *entries.pairs])
 
-    def objective(self, S: Floats, entries: SparseSymmetric) -> float:
-        """Return the objective, which is −∞ unless every matrix is positive definite."""
+    def likelihood(self, S: Floats, entries: SparseSymmetric) -> float:
+        """Return the unpenalised objective, which is −∞ unless every matrix is definite."""
         if not (entries.diagonal > 0).all():
             return -math.inf
         log_determinants = [each.log_determinant() for each in by_group(entries)]
-        likelihood = self.w @ (log_determinants - self.traces(S, entries))
-        return float(likelihood) - self.penalty_value(entries)
+        return float(self.w @ (log_determinants - self.traces(S, entries)))
+
+    def objective(self, S: Floats, entries: SparseSymmetric) -> float:
+        likelihood = self.likelihood(S, entries)
+        return likelihood - self.penalty_value(entries) if likelihood > -math.inf else likelihood
 
     def lasso(self, slopes: Any = None, diagonal_slopes: Any = None) -> Linearised:
         """Return the penalty with a constant slope for each term, by default its threshold.

@@ -49,8 +49,10 @@ class JointDescent:
         self.W = aligned_zeros(len(block.w), block.stride, block.stride, np.float64)
         self.theta, self.active = np.zeros((size, size, len(block.w))), np.zeros((size, size), bool)
         self.progress = np.zeros(sweep.PROGRESS_SIZE)
-        self._capacity, self._column = min(_FIRST_CAPACITY, block.stride), None
+        self._capacity = min(_FIRST_CAPACITY, block.stride)
         self.work_limit = math.inf
+        #: The last result of `entries`, for as long as `theta` holds it.
+        self._stored: SparseSymmetric | None = None
 
     def pose(self, penalty: Linearised) -> None:
         """Keep the state, under another penalty."""
@@ -66,11 +68,12 @@ class JointDescent:
         return int(self.progress[sweep.SWEEPS])
 
     def entries(self) -> SparseSymmetric:
-        return stored_entries(self.theta, self.active)
+        self._stored = stored_entries(self.theta, self.active)
+        return self._stored
 
     def _working_set(self) -> Column:
         K, size, weights = len(self.W), self._capacity, self.penalty.weights
-        gram, vectors = (aligned_zeros(n, m, size, np.float64) for n, m in ((K, size), (3, K)))
+        gram, vectors = aligned_zeros(K, size, size, float), aligned_zeros(3, K, size, float)
         rows, sums = np.zeros((size + 2, weights.table.shape[1])), np.zeros((SUM_ROWS, K))
         scratch = np.zeros(size, np.int64), *work_arrays(K, weights.kind)
         return Column(gram, vectors[0], vectors[1], vectors[2], rows, sums, *scratch)
@@ -78,6 +81,7 @@ class JointDescent:
     def run(self, goal: float, last_sweep: int, *, adapt: bool = True) -> int:
         """Sweep until the estimated error is below `goal`, and return the kernel's status."""
         block, (weights, variances), column = self.block, self.penalty, self._working_set()
+        self._stored = None
         while True:
             status = run_sweeps(
                 self.W, self.S, variances, block.w, weights, self.theta, self.active, column,
@@ -132,11 +136,8 @@ class JointDescent:
         U -= S
         np.einsum("kii->ki", U)[:] -= shifts
         U *= w
-        # The sweeps' own array already has these entries in its lower triangle.
         theta = self.theta
-        if not np.array_equal(theta[tuple(entries.pairs)], entries.values) or (
-            len(self.entries().values) != len(entries.values)
-        ):
+        if entries is not self._stored:
             theta = np.zeros_like(theta)
             theta[tuple(entries.pairs)] = entries.values
         residual, slack = project_gradient(U, theta, penalty.weights)

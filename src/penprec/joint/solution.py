@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from penprec._utils.attributes import lazy
 from penprec._utils.pickling import Compact
-from penprec.core import Solution
+from penprec.core import Solution, SparseSymmetric
 from penprec.penalties.couplings import Coupling
 from penprec.typing import Floats
 
@@ -63,11 +64,23 @@ class JointSolution(Compact):
         """Their inverses."""
         return np.array([each.covariance for each in self.solutions])
 
+    @lazy
+    def entries(self) -> SparseSymmetric:
+        """The entries that are not 0 in some group, with a column of values for each group."""
+        parts = [each.entries for each in self.solutions]
+        size, edges = parts[0].size, np.sort(np.hstack([each.edges for each in parts]), axis=0)
+        codes, places = np.unique(edges.T @ [1, size], return_inverse=True)
+        values = np.zeros((size + len(codes), len(parts)))
+        values[:size] = np.transpose([each.diagonal for each in parts])
+        groups = np.repeat(np.arange(len(parts)), [len(each.edge_values) for each in parts])
+        values[size + places, groups] = np.concatenate([each.edge_values for each in parts])
+        pairs = np.hstack([parts[0].pairs[:, :size], np.divmod(codes, size)])
+        return SparseSymmetric(size, pairs.astype(np.int32, order="C"), values)
+
     @property
     def n_edges(self) -> int:
         """The number of pairs that are an edge in some group."""
-        edges = np.sort(np.hstack([each.entries.edges for each in self.solutions]), axis=0)
-        return len(np.unique(edges.T @ [self.solutions[0].entries.size, 1]))
+        return len(self.entries.edge_values)
 
     def __repr__(self) -> str:
         return (

@@ -8,6 +8,7 @@ from penprec._utils.validation import check_sample_weight
 from penprec.moments.base import Moments
 from penprec.moments.methods import read_table
 from penprec.moments.projection import semidefinite_root
+from penprec.moments.table import Table
 from penprec.typing import Floats
 
 
@@ -41,11 +42,8 @@ def held_out(
     weights = check_sample_weight(sample_weight, len(table))
     weights = np.ones(len(table)) if weights is None else weights
     margins, total = train_moments.margins, float(weights.sum())
-    if margins is not None:
-        rows, noise = margins.latent(table.values), margins.noise
-    else:
-        location = 0.0 if train_moments.location is None else train_moments.location
-        rows, noise = table.values - location, np.zeros(table.n_features)
+    rows = deviations(train_moments, table)
+    noise = np.zeros(table.n_features) if margins is None else margins.noise
     rows, weights = rows[weights > 0], weights[weights > 0]
     if noise.any() or np.isnan(rows).any():
         products = _mean_products(rows / train_moments.scale, weights, noise)
@@ -53,6 +51,13 @@ def held_out(
     else:
         factor = np.multiply(rows, np.sqrt(weights / total)[:, None], order="C")
     return Moments(None, factor, total, train_moments.location, table.names)
+
+
+def deviations(moments: Moments, table: Table) -> Floats:
+    """Return rows as deviations from the mean of these moments, on their scale."""
+    if moments.margins is not None:
+        return moments.margins.latent(table.values)
+    return table.values - (0.0 if moments.location is None else moments.location)
 
 
 def _mean_products(rows: Floats, weights: Floats, noise: Floats) -> Floats:

@@ -27,6 +27,16 @@ class Coupling(Parameters):
                 "`negative`. Give those to the penalty on the entries."
             )
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters by name, with those of the wrapped penalty if `deep`."""
+        nested = self.penalty.get_params() if deep else {}
+        return super().get_params() | {f"penalty__{key}": each for key, each in nested.items()}
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(self) == vars(other)
+
+    __hash__ = Parameters.__hash__
+
     def with_alpha(self, alpha: float) -> Self:
         """Return the same coupling at another strength."""
         return replace(self, penalty=self.penalty.with_alpha(alpha))
@@ -76,11 +86,6 @@ class Fused(Coupling):
                 check_number(f"The weight of the link {tuple(link[:2])}", weight, 0, math.inf)
             links.append(tuple(link))
         object.__setattr__(self, "links", tuple(links))
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and self.get_params() == other.get_params()
-
-    __hash__ = Coupling.__hash__
 
     def __repr__(self) -> str:
         links = self.links if isinstance(self.links, str) else list(self.links)

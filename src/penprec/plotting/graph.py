@@ -1,6 +1,5 @@
 """Draw a model as a network."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from scipy.spatial import KDTree
 
+from penprec._utils.groups import natural_key
 from penprec._utils.validation import as_real_matrix, check_choice, check_finite, check_number
 from penprec.core import Network
 from penprec.plotting import style
@@ -253,17 +253,13 @@ def _draw_nodes(
             f"groups has {len(groups)} values, but at most {len(_LIGHT) * len(_SHAPES)} can be "
             "told apart. Merge some."
         )
-    for index, group in enumerate(sorted(groups, key=_natural)):
+    for index, group in enumerate(sorted(groups, key=natural_key)):
         colour, shape = _LIGHT[index % len(_LIGHT)], _SHAPES[index // len(_LIGHT)]
         inside = points[np.array(members) == group]
         ax.scatter(inside[:, 0], inside[:, 1], s=diameter**2, c=colour, marker=shape, **outline)
         key.append(Line2D([], [], ls="", marker=shape, mfc=colour, mec="0.25", mew=0.5, ms=8))
         key[-1].set_label(style.shortened(group))
     return key
-
-
-def _natural(group: str) -> tuple[float, str]:
-    return (int(group) if group.isdecimal() else math.inf), group
 
 
 def _omissions(whole: Network, drawn: Network) -> str:

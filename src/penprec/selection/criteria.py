@@ -6,7 +6,7 @@ models").
 """
 
 import math
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 import numpy as np
 
@@ -41,6 +41,9 @@ EDGES_KEPT = 0.8
 SHARE_LOST = 0.25
 #: A pair with no effective observations still has a finite cost, as if it had this many.
 _LEAST_SIZE = 0.1
+#: Where only the choice is wanted, every 11th alpha is fitted first. Between two fits the number of
+#: edges is taken to dip by at most 1.
+_STRIDE, _EDGES_LOST = 11, 1
 
 
 def information_criterion(
@@ -50,6 +53,13 @@ def information_criterion(
     cost = 2.0 if name == "aic" else math.log(max(n, math.e))
     extension = 4 * gamma * math.log(p) * n_edges if name == "ebic" else 0.0
     return -2 * n * log_density(objective, p) + cost * n_parameters + extension
+
+
+def criterion_size(moments: Moments) -> float:
+    """Return the sample size for a criterion: the effective one, less what covariates used up."""
+    assert moments.n_samples is not None
+    share = 1 - max(moments.n_regressors - 1, 0) / moments.n_samples
+    return moments.sizes.for_criteria().range.mean * share
 
 
 class Criterion:
@@ -71,19 +81,23 @@ class Criterion:
                 f"{name.upper()} needs more than 1 sample, but there are {moments.n_samples:g}."
             )
         p, self._sizes = moments.n_features, moments.sizes.for_criteria()
-        self.name, self._moments, self._n = name, moments, self._sizes.range.mean
-        has_many_rows = self._n == moments.n_samples and self._n >= ROWS_PER_VARIABLE * p
+        self.name, self._moments, self._n = name, moments, criterion_size(moments)
+        has_many_rows = (
+            self._sizes.range.mean == moments.n_samples and self._n >= ROWS_PER_VARIABLE * p
+        )
         self.refits = likelihood == "refit" or (
             likelihood == "auto" and name == "ebic" and not has_many_rows
         )
         self._gamma = gamma
 
     def _count_edges(self, solution: Solution) -> float:
+        if isinstance(self._sizes.pairs, float | int) and self._sizes.pairs == self._sizes.nominal:
+            return solution.n_edges
         sizes = self._sizes.between(*solution.entries.edges)
         # Bartlett's correction uses n − 2.5. It is phased in as a pair falls below the nominal
         # size, so that the plain criterion stays as it is.
         sizes = sizes - BARTLETT * np.maximum(1 - sizes / self._sizes.nominal, 0.0)
-        return float(np.sum(self._n / np.maximum(sizes, _LEAST_SIZE)))
+        return float(np.sum(self._sizes.range.mean / np.maximum(sizes, _LEAST_SIZE)))
 
     def _value(self, objective: float, n_edges: float) -> float:
         p = self._moments.n_features
@@ -95,6 +109,11 @@ class Criterion:
         """Bound the criterion of the fits after this one. It is −∞ unless S is definite."""
         best = self._moments.spectrum.saturated_objective
         return self._value(best, EDGES_KEPT * self._count_edges(solution))
+
+    def bound_between(self, earlier: Solution, later: Solution) -> float:
+        """Bound the criterion of the lasso fits between these two."""
+        n_edges = min(self._count_edges(earlier), self._count_edges(later)) - _EDGES_LOST
+        return self._value(later.unpenalised_objective, n_edges)
 
     @lazy
     def _stand_in(self) -> Moments | None:
@@ -122,13 +141,26 @@ class Criterion:
 
 
 def minimise_criterion(
-    whole: PathSolver, candidates: GridOptions, criterion: Criterion, progress: bool
+    whole: PathSolver,
+    candidates: GridOptions,
+    criterion: Criterion,
+    progress: bool,
+    needs_path: bool = True,
 ) -> Choice:
     """Fit one path, and choose the fit with the least criterion."""
     problem, label = whole.problem, criterion.name.upper()
     require_zeros(problem.penalty, label)
     grid, path, solutions = AlphaGrid(problem, candidates), PathScores(WHOLE_SAMPLE), []
     whole = PathSolver(problem, whole.options, size_limit=grid.size_limit)
+
+    can_bound = problem.is_lasso and not criterion.refits and problem.spectrum.definite
+    if not needs_path and can_bound and grid.stops_early:
+        known = _branch_and_bound(whole, grid, criterion)
+    else:
+        known = {}
+
+    def fit(alpha: float) -> Solution:
+        return known[alpha] if known else whole(alpha)
 
     def score(solution: Solution) -> float:
         solutions.append(solution)
@@ -138,7 +170,8 @@ def minimise_criterion(
     indices = takewhile(
         lambda k: not (k and _is_done(path, solutions[-1], grid, criterion)), indices
     )
-    results = tabulate([path.extend(whole, score, (grid[index] for index in indices))], problem)
+    tried = sorted(known, reverse=True) or (grid[index] for index in indices)
+    results = tabulate([path.extend(fit, score, tried)], problem)
     alphas, scores = results["alpha"], -np.array(path.values)
     # Fits with one graph have one refitted likelihood, and the last of them is the least shrunk.
     best = int(np.argmin(scores))
@@ -150,6 +183,28 @@ def minimise_criterion(
         SolutionPath(alphas, tuple(solutions)),
     )
     return Choice(selection, fits[selection.index], results | {criterion.name: scores}, fits)
+
+
+def _branch_and_bound(
+    whole: PathSolver, grid: AlphaGrid, criterion: Criterion
+) -> dict[float, Solution]:
+    """Fit only the alphas that could have the least criterion. Give up if the last one has.
+
+    The lasso's likelihood rises as alpha falls. So between two fits it is at most the later one's,
+    with hardly fewer edges than the earlier one.
+    """
+    last = grid.planned - 1
+    fits = {index: whole(grid[index]) for index in dict.fromkeys([*range(0, last, _STRIDE), last])}
+    scores, gaps = {index: criterion(each) for index, each in fits.items()}, list(pairwise(fits))
+    while gaps:
+        low, high = gaps.pop()
+        if high - low > 1 and criterion.bound_between(fits[low], fits[high]) < min(scores.values()):
+            middle = (low + high) // 2
+            fits[middle] = whole(grid[middle])
+            scores[middle] = criterion(fits[middle])
+            gaps += [(middle, high), (low, middle)]
+    is_last_best = scores[last] == min(scores.values())
+    return {} if is_last_best else {grid[index]: each for index, each in fits.items()}
 
 
 def _is_done(path: PathScores, last: Solution, grid: AlphaGrid, criterion: Criterion) -> bool:

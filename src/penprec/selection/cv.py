@@ -16,7 +16,7 @@ import numpy as np
 from sklearn.model_selection import GroupKFold, ParameterGrid, PredefinedSplit, check_cv
 
 from penprec._utils.validation import check_choice, check_number
-from penprec.core import Gaussian, Problem, Solution, SparseSymmetric
+from penprec.core import Gaussian, Solution, SparseSymmetric
 from penprec.moments import Moments
 from penprec.penalties import Penalty
 from penprec.selection.choice import (
@@ -51,7 +51,7 @@ RUNS = 25
 Scorer = Callable[[Moments, Indices, Solution], float]
 
 
-def _log_likelihood(test: Moments, seen: Mask, solution: Solution) -> float:
+def log_likelihood(test: Moments, seen: Mask, solution: Solution) -> float:
     """Return the mean log density of the test rows, in the columns that they have."""
     law = solution.gaussian
     if seen.any() and not seen.all():
@@ -75,8 +75,12 @@ def split_rows(cv: Any, data: Floats, y: Any, groups: Any) -> Iterable[tuple[Any
         return GroupKFold(max(min(n_folds, len(np.unique(groups))), 2)).split(data, y, groups)
     if n_folds > len(data):
         raise ValueError(f"cv asks for {n_folds} folds, but X has only n_samples={len(data)} rows.")
-    n_runs = min(n_folds * max(round(RUNS / n_folds), 1), len(data))
-    return PredefinedSplit(np.arange(len(data)) * n_runs // len(data) % n_folds).split()
+    return PredefinedSplit(run_numbers(np.arange(len(data)), len(data), n_folds) % n_folds).split()
+
+
+def run_numbers(rows: Indices, n_rows: int, n_folds: int) -> Indices:
+    """Return the run of each of these rows. Run r goes to fold r modulo `n_folds`."""
+    return rows * min(n_folds * max(round(RUNS / n_folds), 1), n_rows) // n_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +103,7 @@ class Fold:
         if self.scorer is not None:
             return path, partial(self._custom_score, self.scorer, moments)
         seen = np.isfinite(self.rows.table.values[self.test]).sum(axis=0) > 0
-        return path, partial(_log_likelihood, self._test_moments(moments), seen)
+        return path, partial(log_likelihood, self._test_moments(moments), seen)
 
     def _test_moments(self, train: Moments) -> Moments:
         return self.rows.held_out(train, self.test)
@@ -140,7 +144,7 @@ def is_past_best_score(grid: AlphaGrid, paths: Sequence[PathScores]) -> bool:
     return is_exhausted(grid, scores) or is_past_optimum(grid, scores, n_edges, PAST_OPTIMUM)
 
 
-def fold_results(paths: Sequence[PathScores], problem: Problem) -> dict[str, Any]:
+def fold_results(paths: Sequence[PathScores], problem: Any) -> dict[str, Any]:
     """Return the folds' results, with one entry a candidate."""
     return tabulate(paths, problem) | score_columns(np.array([path.values for path in paths]))
 
@@ -182,12 +186,13 @@ def cross_validate(
         wholes.append(whole)
         grids.append(grid)
         tables.append(fold_results(paths, whole.problem))
+    label = "held-out log-likelihood" if folds[0].scorer is None else "held-out score"
     best = int(np.argmax([table["mean_test_score"].max() for table in tables]))
     selection = apply_global_test(
-        _select(tables[best], folds, rule), wholes[best].problem, grids[best]
+        select_by_score(tables[best], len(folds), rule, label), wholes[best].problem, grids[best]
     )
     solution = final_fit(wholes[best], grids[best], selection.index)
-    return Choice(selection, solution, _joined(tables, shapes), shape=shapes[best])
+    return Choice(selection, solution, joined_results(tables, shapes), shape=shapes[best])
 
 
 def _search_best(search: Search, rule: str, n_rows: float) -> None:
@@ -259,14 +264,16 @@ def _apply_rule(
     return int(np.argmax(scores >= threshold)), errors, threshold
 
 
-def _select(table: dict[str, Any], folds: Sequence[Fold], rule: str) -> Selection:
-    index, errors, threshold = _apply_rule(table, len(folds), rule)
-    label = "held-out log-likelihood" if folds[0].scorer is None else "held-out score"
+def select_by_score(
+    table: dict[str, Any], n_folds: int, rule: str, label: str = "held-out log-likelihood"
+) -> Selection:
+    """Apply a rule to the folds' results."""
+    index, errors, threshold = _apply_rule(table, n_folds, rule)
     curve = table["alpha"], table["mean_test_score"], errors, label, True
     return Selection(*curve, index, table["n_edges"], threshold)
 
 
-def _joined(tables: list[dict[str, Any]], grid: list[dict[str, Any]]) -> dict[str, Any]:
+def joined_results(tables: list[dict[str, Any]], grid: list[dict[str, Any]]) -> dict[str, Any]:
     results = {key: np.concatenate([table[key] for table in tables]) for key in tables[0]}
     for name in sorted({name for shape in grid for name in shape}):
         values = np.fromiter((shape.get(name) for shape in grid), dtype=object)

@@ -24,9 +24,9 @@ _STRIP = 256
 _SERIAL_MARGIN = 1.1
 
 
-def finds_dependence(moments: Moments) -> bool:
-    """Tell whether the data reject, at the 5% level, that all the variables are uncorrelated."""
-    critical = special.chdtri(1, LEVEL / 2 / max(math.comb(moments.n_features, 2), 1))
+def finds_dependence(moments: Moments, level: float = LEVEL) -> bool:
+    """Tell whether the data reject, at this level, that all the variables are uncorrelated."""
+    critical = special.chdtri(1, level / 2 / max(math.comb(moments.n_features, 2), 1))
     excess = total = spread = 0.0
     for squares, sizes, fourth in _strips(moments):
         # A third of the excess fourth moment is what Bernstein's inequality adds to the variance.
@@ -43,7 +43,7 @@ def finds_dependence(moments: Moments) -> bool:
     # Satterthwaite's chi-squared approximation to a sum of terms with unequal variances.
     margin = _SERIAL_MARGIN if moments.sizes.is_serial else 1.0
     degrees = total**2 / spread
-    return bool(degrees * (1 + excess / total) > margin * special.chdtri(degrees, LEVEL / 2))
+    return bool(degrees * (1 + excess / total) > margin * special.chdtri(degrees, level / 2))
 
 
 def _strips(moments: Moments) -> Iterator[tuple[Floats, Floats, Floats]]:

@@ -66,7 +66,14 @@ class AlphaGrid:
     `planned` is how many were asked for, and `limit` is how many there are with every extension.
     """
 
-    def __init__(self, problem: Problem, options: GridOptions, first_ratio: float = 1.0) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        options: GridOptions,
+        first_ratio: float = 1.0,
+        largest: float | None = None,
+    ) -> None:
+        """`largest` is the entry threshold at alpha_max, if S alone does not give it."""
         moments, self.penalty = problem.moments, problem.penalty
         self.options, self.is_automatic = options, isinstance(options.alphas, Integral)
         self.n_features, self.n_pairs = moments.n_features, math.comb(moments.n_features, 2)
@@ -83,7 +90,9 @@ class AlphaGrid:
         block = Block.of(problem.with_alpha(1.0))
         scale = block.normaliser if block.partial else 1 / problem.penalty_scale
         self._unit, self._has_kink = block.typical_unit, block.threshold > 0
-        if isinstance(self.penalty, ListedL1):
+        if largest is not None:
+            self._largest = largest or 1.0
+        elif isinstance(self.penalty, ListedL1):
             self._largest = float(listed_thresholds(problem).max(initial=0)) or 1.0
         else:
             self._largest = largest_covariance(moments, block.multipliers, scale) or 1.0

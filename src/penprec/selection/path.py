@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from penprec._utils.parallel import parallel_map
 from penprec._utils.progress import with_progress
-from penprec.core import Problem, Solution
+from penprec.core import Solution
 from penprec.exceptions import ExistenceError, warn
 from penprec.selection.grid import AlphaGrid
 
@@ -164,7 +164,7 @@ def is_past_optimum(
     )
 
 
-def tabulate(paths: Sequence[PathScores], problem: Problem) -> dict[str, Any]:
+def tabulate(paths: Sequence[PathScores], problem: Any) -> dict[str, Any]:
     """Return the results that every selector has, and report the fits that failed."""
     _report_failures([path for path in paths if path.failure])
     indices, samples = np.nonzero(~np.array([path.converged for path in paths], bool).T)

@@ -48,18 +48,8 @@ class Dataset:
 
     def moments(self, rows: Indices, weights: Floats | None, name: str) -> Moments:
         """Return the moments of some rows. `name` is what an error calls them."""
-        table = self.table.take(rows)
-        present = ~np.isnan(table.values)
-        is_present = (present if weights is None else present[weights > 0]).any(axis=0)
-        if len(absent := np.flatnonzero(~is_present)):
-            # A column that these rows lack is treated like one that is constant in them.
-            means = np.nanmean(self.table.values[:, absent], axis=0)
-            table.values[:, absent] = 0.0 if self.assume_centered else means
-        try:
-            moments = estimate(table, self.covariance, weights, self.assume_centered)
-        except ValueError as error:
-            raise ValueError(f"In {name}: {error}") from error
-        return _with_variances_filled(moments, self.variances)
+        options = self.covariance, weights, self.assume_centered
+        return part_moments(self.table, rows, self.variances, *options, name)
 
     def paths(self, whole: Moments, **shape: Any) -> tuple[PathSolver, Self]:
         """Return the path on all the rows, and the dataset whose parts have the same penalty.
@@ -74,6 +64,29 @@ class Dataset:
     def held_out(self, train: Moments, rows: Indices) -> Moments:
         """Return the second moments of test rows, on the scale of the training rows."""
         return held_out(train, self.table.take(rows), self.covariance, self.weights_of(rows))
+
+
+def part_moments(
+    whole: Table,
+    rows: Indices,
+    variances: Floats,
+    covariance: Any,
+    weights: Floats | None,
+    assume_centered: bool,
+    name: str,
+) -> Moments:
+    """Return the moments of some rows of a table that has these variances."""
+    table = whole.take(rows)
+    present = ~np.isnan(table.values)
+    is_present = (present if weights is None else present[weights > 0]).any(axis=0)
+    if len(absent := np.flatnonzero(~is_present)):
+        # A column that these rows lack is treated like one that is constant in them.
+        table.values[:, absent] = 0.0 if assume_centered else np.nanmean(whole.values[:, absent], 0)
+    try:
+        moments = estimate(table, covariance, weights, assume_centered)
+    except ValueError as error:
+        raise ValueError(f"In {name}: {error}") from error
+    return _with_variances_filled(moments, variances)
 
 
 def _with_variances_filled(moments: Moments, variances: Floats) -> Moments:

@@ -6,6 +6,8 @@ from penprec.kernels.compile import helper, kernel, shared, subroutine
 from penprec.kernels.joint import fused
 from penprec.kernels.joint.fused import BOUND, GIVEN_A, GIVEN_B, GRADIENT, A, B, T, fused_prox
 from penprec.kernels.joint.weights import (
+    ABOVE,
+    BELOW,
     GRAPH,
     GROUP,
     PairWeights,
@@ -82,6 +84,18 @@ def curved_prox(kind: int, links: Indices, row: Floats, work: Floats, marks: Ind
             break
 
 
+@helper
+def _stays_at_zero(V: Floats, factor: float, weights: PairWeights, j: int, i: int) -> bool:
+    """Tell, as is true of most pairs, that the l1 terms alone outweigh an unlisted pair's pull."""
+    row, unit = j if weights.bounds.shape[1] > 1 else 0, weights.units[i] * weights.units[j]
+    high = low = 0.0
+    for k in span(0, len(V), 1):
+        high, low = max(high, V[k, j, i]), min(low, V[k, j, i])
+    is_below = factor * high <= weights.bounds[ABOVE, row, i] * unit
+    is_above = -factor * low <= weights.bounds[BELOW, row, i] * unit
+    return is_below & is_above & (weights.slots[j, i] < 0)
+
+
 @kernel
 def prox_pairs(V: Floats, weights: PairWeights, rho: float) -> None:
     """Replace the K matrices V by the minimiser of ρ‖Θ − V‖²/2 plus the penalty."""
@@ -89,6 +103,10 @@ def prox_pairs(V: Floats, weights: PairWeights, rho: float) -> None:
     (work, marks), row = work_arrays(K, kind), np.empty(weights.table.shape[1])
     for j in span(0, p, 1):
         for i in span(0, j + 1, 1):
+            if _stays_at_zero(V, rho, weights, j, i):
+                for k in span(0, K, 1):
+                    V[k, j, i] = V[k, i, j] = 0.0
+                continue
             fill_weights(weights, j, i, K, row)
             for k in span(0, K, 1):
                 work[A, k], work[B, k], work[T, k] = rho, rho * V[k, j, i], V[k, j, i]
@@ -112,13 +130,17 @@ def project_gradient(U: Floats, theta: Floats, weights: PairWeights) -> tuple[fl
     residual = slack = 0.0
     for j in span(0, p, 1):
         for i in span(0, j + 1, 1):
+            is_zero = True
+            for k in span(0, K, 1):
+                is_zero &= theta[j, i, k] == 0
+            if is_zero and _stays_at_zero(U, np.float64(1), weights, j, i):
+                continue
             fill_weights(weights, j, i, K, row)
-            t, is_zero = theta[j, i], True
+            t = theta[j, i]
             if weights.is_curved:
                 quadratic_part(kind, weights.links, row, t, work[GRADIENT], work[BOUND])
             for k in span(0, K, 1):
                 work[A, k], work[B, k] = 1.0, t[k] + U[k, j, i] - work[GRADIENT, k]
-                is_zero &= t[k] == 0
             linear_prox(kind, weights.links, row, work, marks)
             own = 0.0 if is_zero else linear_part(kind, weights.links, row, t)
             for k in span(0, K, 1):

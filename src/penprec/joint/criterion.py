@@ -1,0 +1,78 @@
+"""Information criteria for a joint fit.
+
+Each distinct non-zero value is a parameter, so fused entries count once. The extended BIC charges
+for each pair that is an edge in some group, since the search for it is made once.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from penprec._utils.validation import check_choice, check_number
+from penprec.core import SparseSymmetric
+from penprec.core.sparse import component_labels
+from penprec.joint.block import JointBlock
+from penprec.joint.convex import JointDescent
+from penprec.joint.problem import JointProblem, pooled_variances
+from penprec.joint.selection import FEWEST_TESTED
+from penprec.joint.solution import JointSolution
+from penprec.moments import project
+from penprec.penalties import L0, LinearDiagonal
+from penprec.selection.criteria import criterion_size, information_criterion
+from penprec.selection.refit import RIDGE
+
+#: A refit stops at this estimated error, whose square is about that of its likelihood. One that
+#: needs more sweeps than the second figure is nearly singular, and is scored as it stands.
+_REFIT_GOAL, _REFIT_SWEEPS = 1e-3, 20
+
+
+class JointCriterion:
+    """Minus the criterion, so that greater is better."""
+
+    def __init__(self, problem: JointProblem, name: str, gamma: float, likelihood: str) -> None:
+        check_choice("criterion", name, ("aic", "bic", "ebic"))
+        check_choice("likelihood", likelihood, ("refit", "penalised"))
+        check_number("gamma", gamma)
+        if (sizes := [each.n_samples for each in problem.groups])[0] is None:
+            raise ValueError(f"{name.upper()} needs the groups' sizes: pass them as n_samples.")
+        effective = [
+            criterion_size(each) if size and size >= FEWEST_TESTED else size
+            for each, size in zip(problem.groups, sizes, strict=True)
+        ]
+        self._n, self._name, self._gamma = float(np.sum(effective)), name, gamma
+        # Without fusion a parameter is fitted to one group, and costs the logarithm of its size.
+        own, whole = (math.log(max(n, math.e)) for n in (self._n / len(sizes), self._n))
+        self._share = 1.0 if problem.is_fused or name == "aic" else own / whole
+        # An indefinite S has no likelihood, so its projection is scored.
+        groups = [each if each.spectrum.semidefinite else project(each) for each in problem.groups]
+        # L0 has an infinite slope at 0 and none elsewhere, so its tangent keeps just the pattern.
+        ridge = LinearDiagonal(RIDGE * pooled_variances(groups, problem.weights))
+        coupling = replace(problem.coupling, penalty=L0())
+        self._problem = replace(
+            problem, groups=tuple(groups), weights=np.array(effective) / np.mean(effective),
+            penalty=L0(), coupling=coupling, diagonal=ridge, auto_diagonal=True,
+        )  # fmt: skip
+        self._block = JointBlock(self._problem, np.arange(problem.n_features))
+        self._refits = likelihood == "refit"
+
+    def __call__(self, solution: JointSolution) -> float:
+        problem, block = self._problem, self._block
+        units = (problem.penalty_scale / block.units)[solution.entries.pairs].prod(axis=0)
+        entries = solution.entries.with_values(solution.entries.values * units[:, None])
+        descent = JointDescent(block)
+        objective = block.likelihood(descent.S, entries)
+        if self._refits:
+            descent.pose(block.tangent(entries))
+            descent.run(_REFIT_GOAL, _REFIT_SWEEPS)
+            objective = max(objective, block.likelihood(descent.S, descent.entries()))
+        p, K = block.size, len(block.w)
+        objective = objective / K + 2 * math.fsum(np.log(block.units / problem.penalty_scale))
+        counts = self._share * self._count_parameters(entries), len(entries.edge_values)
+        return -information_criterion(self._name, objective, self._n, p, *counts, self._gamma)
+
+    def _count_parameters(self, entries: SparseSymmetric) -> int:
+        values, links = entries.values, self._problem.links
+        rows, fused = np.nonzero(values[:, links[:, 0]] == values[:, links[:, 1]])
+        labels = component_labels(rows * values.shape[1] + links[fused].T, values.size)
+        return len(np.unique(labels[values.ravel() != 0]))
