@@ -7,7 +7,6 @@ import warnings
 from collections import Counter
 
 import numpy as np
-from scipy.optimize import lsq_linear
 
 from penprec import ExistenceError, solve_joint
 from penprec import penalties as P
@@ -67,59 +66,55 @@ def _slopes(penalty, sizes):
     if penalty.counts_edges:
         return np.where(sizes > 0, 0.0, np.inf)
     with np.errstate(all="ignore"):
-        return penalty.derivative(np.atleast_1d(sizes))
+        return penalty.derivative(sizes.ravel()).reshape(sizes.shape)
 
 
 def _times(weight, slopes):
-    return np.full_like(slopes, weight) if weight in (0, np.inf) else weight * slopes
+    with np.errstate(invalid="ignore"):
+        return np.where(np.isin(weight, (0, np.inf)), weight, weight * slopes)
 
 
 def residual(S, solution):
-    """Return the largest proximal gradient, with each prox found by bounded least squares."""
+    """Return the largest proximal gradient. A fused prox is found by dual coordinate descent."""
     S, w, theta = np.array(S), solution.weights, solution.precisions
     penalty, coupling, (K, p, _) = solution.penalty, solution.coupling, theta.shape
     pooled = np.average([s.diagonal() for s in S], axis=0, weights=w)
     units = 1 / np.sqrt(np.outer(pooled, pooled))
     gradient = w[:, None, None] * (np.linalg.inv(theta / units) - S * units)
-    links, worst = links_of(coupling, K), 0.0
+    links = links_of(coupling, K)
     if solution.diagonal is not None:
         shares = w if isinstance(solution.diagonal, P.Log1pDiagonal) else np.ones(K)
         for k in range(K):
             gradient[k] -= np.diag(
                 shares[k] * solution.diagonal.derivative(theta[k].diagonal()) / pooled
             )
-    for i, j in itertools.combinations_with_replacement(range(p), 2):
-        t, unit = theta[:, i, j], units[i, j]
-        own, tied = (
-            1.0 if each.weights is None else each.weights[i, j]
-            for each in (penalty, coupling.penalty)
-        )
-        if i == j:
-            own, tied = 0.0, float(getattr(coupling, "diagonal", 0))
-        high = _times(own, _slopes(penalty, abs(t))) * unit
-        low, high = -high, np.where(i != j and penalty.positive == np.inf, np.inf, high)
-        v = t / unit + gradient[:, i, j]
-        if isinstance(coupling, P.Group):
-            prox = v - v.clip(low, high)
-            gamma = (
-                _times(tied, _slopes(coupling.penalty, np.linalg.norm(t, keepdims=True)))[0] * unit
-            )
-            prox = prox * max(1 - gamma / (np.linalg.norm(prox) or 1), 0)
-        else:
-            basis = np.column_stack(
-                [np.eye(K), *(np.eye(K)[a] - np.eye(K)[b] for a, b, _ in links)]
-            )
-            flows = [
-                _times(tied * c, _slopes(coupling.penalty, abs(t[[a]] - t[[b]])))[0] * unit
-                for a, b, c in links
-            ]
-            low, high = np.append(low, np.negative(flows)), np.append(high, flows)
-            fit = lsq_linear(
-                basis, v, (low - 1e-300, high + 1e-300), "bvls", tol=1e-15, max_iter=500
-            )
-            prox = v - basis @ fit.x
-        worst = max(worst, abs(prox - t / unit).max())
-    return worst
+    t, v, off = theta, theta / units + gradient, 1 - np.eye(p)
+    own, tied = (
+        off if each.weights is None else each.weights for each in (penalty, coupling.penalty)
+    )
+    bound = _times(own, _slopes(penalty, abs(t))) * units
+    if isinstance(coupling, P.Group):
+        prox = v - v.clip(-bound, bound)
+        gamma = _times(tied, _slopes(coupling.penalty, np.linalg.norm(t, axis=0))) * units
+        prox *= np.maximum(1 - gamma / (np.linalg.norm(prox, axis=0) + 1e-200), 0)
+        return abs(prox - t / units).max()
+    tied, prox = tied + coupling.diagonal * np.eye(p), v.copy()
+    limits = [
+        _times(c * tied, _slopes(coupling.penalty, abs(t[a] - t[b]))) * units for a, b, c in links
+    ]
+    flows, z = np.zeros((len(links), p, p)), np.zeros_like(v)
+    for _ in range(5000):
+        before, free = flows.copy(), prox + z
+        z = free.clip(-bound, bound)
+        prox = free - z
+        for flow, limit, (a, b, _) in zip(flows, limits, links, strict=True):
+            step = (flow + (prox[a] - prox[b]) / 2).clip(-limit, limit) - flow
+            flow += step
+            prox[a] -= step
+            prox[b] += step
+        if abs(flows - before).max() < 1e-13:
+            break
+    return abs(prox - t / units).max()
 
 
 FAMILIES = (
@@ -153,7 +148,7 @@ def draw(seed):
         unit = typical if family in (P.L1, P.MCP, P.SCAD, P.CappedL1) else 1.0
         return family(unit * 10 ** rng.uniform(-2.5, 0) * (rng.random() > 0.1), **options)
 
-    ring = [(k, (k + 1) % K, rng.uniform(0.2, 2)) for k in range(K if K > 2 else 1)]
+    ring = [(k, (k + 1) % int(K), rng.uniform(0.2, 2)) for k in range(K if K > 2 else 1)]
     links = ["all", "chain", ring][rng.integers(3)]
     coupling = (
         P.Group(penalty())

@@ -31,7 +31,7 @@ P, PERMUTATIONS = 10, 39
 def compare_once(
     kind: str, sizes: tuple[int, ...], change: float, seed: list[int]
 ) -> tuple[float, ...]:
-    """Compare chains with partial correlations of 0.4, of which the first group's first is lower."""
+    """Compare chains of partial correlations 0.4, one of which is lower in the first group."""
     warnings.simplefilter("ignore")
     rng, y = np.random.default_rng(seed), np.repeat(range(len(sizes)), sizes)
     X, precision = (
@@ -67,7 +67,7 @@ def compare_once(
 
 
 def recovery(seed: list[int]) -> dict[str, tuple[float, float]]:
-    """Fit 4 groups of 100 rows and 50 variables. Each lacks a tenth of the edges, and turns a tenth."""
+    """Fit 4 groups of 100 rows and 50 variables. Each drops 10% of the edges, and flips 10%."""
     warnings.simplefilter("ignore")
     rng, y, pairs = np.random.default_rng(seed), np.repeat(range(4), 100), np.triu_indices(50, 1)
     upper = np.triu(datasets.make_random(2, 50, random_state=rng).adjacency) * 0.3
@@ -142,7 +142,8 @@ def run(suite: Suite, sources: Sources, output: Path) -> bool:
 
 
 SUITE = Suite(
-    "`compare` at 5% on chains of 10 variables whose groups differ in their means. Power is against "
+    "`compare` at 5% on chains of 10 variables whose groups differ in their means. Power is "
+    "against "
     "one partial correlation that falls from 0.4 to 0.05 in the first group.",
     [JOINT.warm_up],
     [],

@@ -22,7 +22,7 @@ from penprec.typing import Floats, Mask
 #: The members that a working set has room for at first.
 _FIRST_CAPACITY = 48
 #: Sweeps that have not converged by now are converging too slowly to finish.
-MAX_SWEEPS = 300
+MAX_SWEEPS = 2000
 #: ADMM usually converges within the time of 10⁴p³ + 10⁸ of the sweeps' multiplications a group.
 _ADMM_WORK = 1e4, 1e8
 #: The change that is assumed after new weights, which sets the next sweep's inner accuracy.
@@ -100,13 +100,15 @@ class JointDescent:
         allowed = len(self.W) * (_ADMM_WORK[0] * self.block.size**3 + _ADMM_WORK[1])
         self.work_limit = self.progress[sweep.WORK] + allowed
 
-    def solve(self, penalty: Linearised, tolerance: Tolerance, max_iter: int) -> Result:
+    def solve(
+        self, penalty: Linearised, tolerance: Tolerance, max_iter: int, max_sweeps: int = 0
+    ) -> Result:
         """Go on from the present state until the tolerance is proved to be met."""
         self.pose(penalty)
         self.allow_work()
         self.progress[sweep.CHANGE], goal, first = _FIRST_CHANGE, tolerance.residual, self.n_sweeps
         while True:
-            status = self.run(goal, first + min(max_iter, MAX_SWEEPS))
+            status = self.run(goal, first + min(max_iter, max_sweeps or MAX_SWEEPS))
             result = self.certify(self.entries(), penalty, tolerance)
             if result.converged or status != sweep.GOAL_MET:
                 break

@@ -166,9 +166,10 @@ class JointRay:
         return np.flatnonzero(self.matrices.any(axis=(1, 2)))
 
     def holds(self, problem: JointProblem) -> bool:
-        block, D = JointBlock(problem, self.variables), self.matrices
+        D = self.matrices
         if not (np.isfinite(D).all() and D.any() and np.array_equal(D, D.swapaxes(1, 2))):
             return False
+        block = JointBlock(problem, self.variables)
         entries = stored_entries(D.transpose(1, 2, 0), D.any(axis=0))
         traces, ranks = block.traces(block.load(), entries), np.zeros(len(D))
         zero, are_null = problem.groups[0].spectrum.zero, True

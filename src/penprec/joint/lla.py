@@ -52,7 +52,8 @@ def lla(descent: JointDescent, tolerance: Tolerance, max_iter: int) -> Result:
             break
         goal = _INNER_SHARE * min(result.residual, 1.0)
         step = descent.solve(penalty, Tolerance(goal, min(goal, tolerance.gap)), max_iter - used)
-        if not step.converged:
+        values = (block.objective(descent.S, each.precision) for each in (step, result))
+        if not (step.converged or next(values) > next(values) + goal):
             return result._replace(n_iter=used + step.n_iter, methods=("lla",))
         result = step._replace(converged=False, residual=math.inf).after(result)
     return result._replace(methods=("lla",))

@@ -10,7 +10,7 @@ from scipy.linalg import null_space
 from penprec.core.sparse import component_labels
 from penprec.existence.rates import UPPER
 from penprec.joint.block import JointBlock, by_group
-from penprec.joint.convex import MAX_SWEEPS, JointDescent
+from penprec.joint.convex import JointDescent
 from penprec.joint.evidence import JointDualPoint, JointRay, limiting_slopes, rate
 from penprec.joint.problem import JointProblem
 from penprec.kernels.joint.weights import GROUP
@@ -21,6 +21,8 @@ from penprec.typing import Floats
 _TOLERANCE = Tolerance(1e-3, 1e-2)
 #: ADMM gets the steps that this many operations pay for, within these limits.
 _OPERATIONS, _STEPS = 3e11, (40, 1000)
+#: The sweeps find a dual point soon or not at all.
+_SWEEPS = 100
 #: An exactly null direction is sought among at most this many free entries.
 _MOST_UNKNOWNS = 1500
 #: Singular values and entries below this share of the largest are rounding error.
@@ -42,7 +44,7 @@ def propose(problem: JointProblem) -> Iterator[JointDualPoint | JointRay]:
     steps = np.clip(_OPERATIONS / (10 * len(block.w) * block.size**3), *_STEPS)
     penalty = limiting_slopes(block)
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
-        result = descent.solve(penalty, _TOLERANCE, MAX_SWEEPS + int(steps))
+        result = descent.solve(penalty, _TOLERANCE, _SWEEPS + int(steps), _SWEEPS)
         if result.gap < math.inf:
             yield JointDualPoint(descent.dual_point(result.precision, penalty)[0])
         iterate = np.array([each.to_dense() for each in by_group(result.precision)])

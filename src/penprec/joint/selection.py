@@ -34,6 +34,8 @@ from penprec.typing import Floats, Indices
 RATIOS = 0.02, 0.2, 0.6, 2.0, 8.0
 #: A group with fewer rows is too small for a test, or an effective sample size, of its own.
 FEWEST_TESTED = 10
+#: So many windows find a dependence whose sign changes, and still leave each some power.
+_WINDOWS = 4
 
 Bind = Callable[[Sequence[Moments]], JointProblem]
 
@@ -168,16 +170,24 @@ def _has_passed(grid: AlphaGrid, paths: Sequence[PathScores]) -> bool:
 
 
 def finds_any_dependence(groups: Sequence[Moments], weights: Floats) -> bool:
-    """Test the pooled rows at half the level, and the groups together at the other half."""
-    pooled, rows = pool(groups, weights), [each.observations for each in groups]
-    if all(each is not None and each.weights is None for each in rows):
-        scores = np.vstack([each.scores for each in rows if each])
-        regressors = sum(each.n_regressors for each in groups)
-        facts = {"method": groups[0].method, "is_adjusted": groups[0].is_adjusted}
-        pooled = replace(
-            pooled, observations=Observations(scores), n_regressors=regressors, **facts
-        )
-    tested = [each for each in groups if (each.n_samples or 0) >= FEWEST_TESTED]
-    return finds_dependence(pooled, LEVEL / 2) or any(
-        finds_dependence(each, LEVEL / 2 / len(tested)) for each in tested
+    """Test the pooled rows at half the level, and the groups together at the other half.
+
+    If a group is too small for that, a few windows of consecutive groups take the groups' place.
+    """
+
+    def pooled(members: Indices) -> Moments:
+        own = [groups[k] for k in members]
+        moments, rows = pool(own, weights[members]), [each.observations for each in own]
+        if any(each is None or each.weights is not None for each in rows):
+            return moments
+        scores = Observations(np.vstack([each.scores for each in rows if each]))
+        moments = replace(moments, method=own[0].method, is_adjusted=own[0].is_adjusted)
+        return replace(moments, observations=scores, n_regressors=sum(m.n_regressors for m in own))
+
+    everyone, parts = np.arange(len(groups)), list(groups)
+    if min(each.n_samples or 0 for each in groups) < FEWEST_TESTED:
+        windows = np.array_split(everyone, min(_WINDOWS, len(groups)))
+        parts = [each for each in map(pooled, windows) if (each.n_samples or 0) >= FEWEST_TESTED]
+    return finds_dependence(pooled(everyone), LEVEL / 2) or any(
+        finds_dependence(each, LEVEL / 2 / len(parts)) for each in parts
     )

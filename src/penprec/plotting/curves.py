@@ -53,20 +53,34 @@ def plot_path(
         )
     if not len(path):
         raise ValueError("path is empty. Raise the max_edges of solve_path.")
+    networks = [each.gaussian._network for each in path]
+    ax = draw_curves(ax, path.alphas, networks, names, highlight, max_edges, chosen)
+    label_alpha_axis(ax, path.alphas, path.n_edges)
+    return ax
+
+
+def draw_curves(
+    ax: Axes | None,
+    positions: Floats,
+    networks: list[Network],
+    names: Any,
+    highlight: int,
+    max_edges: int | None,
+    chosen: float | None = None,
+) -> Axes:
+    """Draw each edge's partial correlation in these networks, and name the strongest."""
     check_number("highlight", highlight, integer=True)
     if max_edges is not None:
         check_number("max_edges", max_edges, integer=True)
-    networks = [Network.from_entries(each.entries, each.names) for each in path]
     labels = networks[0].renamed(names).labels
     ends, curves, total = _strongest_curves(networks, max_edges)
-
     ax = style.axes_or_new(ax, (8, 4.8))
     ax.axhline(0, color="0.3", linewidth=0.6)
-    others = [np.column_stack([path.alphas, curve]) for curve in curves[highlight:]]
+    others = [np.column_stack([positions, curve]) for curve in curves[highlight:]]
     opacity = float(np.clip(6 / np.sqrt(len(others) + 1), 0.2, 0.8))
     ax.add_collection(LineCollection(others, colors="0.5", linewidths=0.7, alpha=opacity))
     lines = [
-        ax.plot(path.alphas, curve, marker="o" if len(path) == 1 else "", **_look(index))[0]
+        ax.plot(positions, curve, marker="o" if len(positions) == 1 else "", **_look(index))[0]
         for index, curve in enumerate(curves[:highlight])
     ]
     pairs = [" – ".join(map(style.shortened, labels[pair])) for pair in ends[:highlight]]
@@ -77,7 +91,6 @@ def plot_path(
     where = {"loc": "upper left", "bbox_to_anchor": (1, 1), "title_fontsize": "small"}
     style.add_legend(ax, lines, pairs, title=title, **where)
     ax.set_ylabel("Partial correlation")
-    label_alpha_axis(ax, path.alphas, path.n_edges)
     return ax
 
 

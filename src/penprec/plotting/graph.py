@@ -7,6 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
+from matplotlib.path import Path
+from matplotlib.transforms import Affine2D
 from scipy.spatial import KDTree
 
 from penprec._utils.groups import natural_key
@@ -20,8 +22,12 @@ from penprec.typing import Floats, Indices
 _MOST_NAMED, _HUBS_NAMED = 150, 20
 _ROOM_FOR_A_LABEL = 18  # In points between neighbours.
 _SHAPES = "osDph^v"
+#: A node's diameter as a share of its ring's, and the least and greatest factor on its area.
+_INSIDE, _AREAS = 0.76, (0.3, 1.6)
+#: A negative edge's dashes and gaps in points, and the share of the limit that is drawn opaque.
+_DASH, _GAP, _OPAQUE = 5.0, 1.5, 0.6
 # The colours of the palette on which black text can be read.
-_LIGHT = ("#56B4E9", "#E69F00", "#009E73", "#F0E442", "#CC79A7", "#DDDDDD")
+LIGHT = ("#56B4E9", "#E69F00", "#009E73", "#F0E442", "#CC79A7", "#DDDDDD")
 
 
 def network_layout(model: Any, *, names: Any = None) -> dict[Any, Floats]:
@@ -53,6 +59,10 @@ def plot_network(
     threshold: float = 0.0,
     max_edges: int | None = 2500,
     isolated: bool | None = None,
+    limit: float | None = None,
+    sizes: Any = None,
+    rings: Any = None,
+    as_weights: bool = False,
 ) -> Axes:
     """Draw the graph: positive partial correlations in blue, negative ones in dashed orange.
 
@@ -81,6 +91,15 @@ def plot_network(
     isolated : bool, optional
         Whether to draw nodes that have no edge in the picture. By default they are drawn for up
         to 150 variables, or where there are no edges.
+    limit : float, optional
+        The strength that gets the widest line. Give several panels the same one. By default, that
+        of the strongest edge.
+    sizes, rings : str, sequence, dict or Series, optional
+        A column of `nodes()`, or a number for each variable. `sizes` sets the nodes' areas. `rings`
+        fills that share of a ring around each, as is usual for "predictability".
+    as_weights : bool, default=False
+        Whether `model` is any symmetric matrix of signed edge weights, such as correlations or a
+        difference of networks. A matrix with zeros on its diagonal always is.
 
     Returns
     -------
@@ -94,18 +113,20 @@ def plot_network(
     >>> model = PenalisedPrecision(standardise=True).fit(load_sachs(as_frame=True).X)
     >>> ax = plot_network(model, threshold=0.1)
     """
-    check_number("threshold", threshold, 0, 1, closed="[]")
+    check_number("threshold", threshold, closed="[)")
+    if limit is not None:
+        check_number("limit", limit, closed="()")
     check_choice("isolated", isolated, (None, True, False))
     if max_edges is not None:
         check_number("max_edges", max_edges, integer=True)
-    whole = style.read_network(model, names)
+    whole = style.read_network(model, names, as_weights)
     strong = whole.keep_edges(np.abs(whole.partial_correlations) >= threshold)
     strong = strong.keep_edges(slice(max_edges))
     keeps_all = whole.size <= _MOST_NAMED if isolated is None else isolated
     shown = np.flatnonzero((strong.degrees > 0) | keeps_all | (strong.n_edges == 0))
     network = strong.among(shown)
     named = _choose_labels(whole, shown, network, labels)
-    members = None if groups is None else list(map(str, _by_name(whole, shown, groups, "groups")))
+    members = None if groups is None else list(map(str, by_name(whole, shown, groups, "groups")))
     points = place(network) if positions is None else _read_positions(whole, shown, positions)
 
     ax = style.axes_or_new(ax, (float(np.clip(4 + 0.6 * len(shown) ** 0.5, 5, 10)),) * 2)
@@ -114,14 +135,45 @@ def plot_network(
     if is_crowded and isinstance(labels, str) and labels == "auto":
         named = named[:_HUBS_NAMED]
     diameter = float(np.clip(spacing * 0.7, 2.5, 30))
-    diameter = _draw_labels(ax, network, points, named, diameter)
-    key = _draw_edges(ax, network, points, float(np.clip(spacing / 6, 0.7, 5)))
-    key += _draw_nodes(ax, points, members, diameter)
-    _add_key(ax, key, _omissions(whole, network))
+    diameter = _draw_labels(
+        ax, network, points, named, diameter * (1 if rings is None else _INSIDE)
+    )
+    key = _draw_edges(ax, network, points, float(np.clip(spacing / 6, 0.7, 5)), limit)
+    diameters, notes = np.full(len(shown), diameter), [_omissions(whole, network)]
+    if sizes is not None:
+        values = np.abs(_statistic(model, whole, shown, sizes, "sizes"))
+        diameters *= np.sqrt(np.interp(values, [0, values.max() or 1], _AREAS))
+        notes.append(f"Area: {sizes.replace('_', ' ')}" if isinstance(sizes, str) else "")
+    if rings is not None:
+        _draw_rings(ax, points, _statistic(model, whole, shown, rings, "rings"), diameters)
+        notes.append(f"Ring: {rings.replace('_', ' ')}" if isinstance(rings, str) else "")
+    key += _draw_nodes(ax, points, members, diameters)
+    _add_key(ax, key, ". ".join(filter(None, notes)))
     return ax
 
 
-def _by_name(network: Network, shown: Indices, values: Any, what: str) -> list[Any]:
+def _statistic(model: Any, whole: Network, shown: Indices, values: Any, what: str) -> Floats:
+    if isinstance(values, str):
+        table = model.nodes() if hasattr(model, "nodes") else whole.node_table()
+        check_choice(what, values, list(table))
+        values = table[values].to_numpy()
+    column = as_real_matrix([by_name(whole, shown, values, what)], what)
+    check_finite(column, what, tuple(map(str, whole.labels[shown])))
+    return column[0]
+
+
+def _draw_rings(ax: Axes, points: Floats, shares: Floats, diameters: Floats) -> None:
+    if not 0 <= shares.min() <= shares.max() <= 1:
+        raise ValueError("rings needs shares from 0 to 1. Divide the values by their largest.")
+    areas = (diameters / _INSIDE) ** 2
+    ax.scatter(*points.T, s=areas, c="white", edgecolors="0.25", linewidths=0.5)  # type: ignore[misc]
+    # A marker's path has a diameter of 1. Each wedge runs clockwise from the top.
+    half = Affine2D().scale(0.5)
+    wedges = [Path.wedge(90 - 360 * share, 90).transformed(half) for share in shares.clip(1e-6)]
+    ax.scatter(*points.T, s=areas, c="0.3", linewidths=0).set_paths(wedges)  # type: ignore[misc]
+
+
+def by_name(network: Network, shown: Indices, values: Any, what: str) -> list[Any]:
     """Return the shown variables' values from a mapping by name, or a sequence in column order."""
     is_numbered = hasattr(values, "iloc") and list(values.index) == list(range(network.size))
     if is_numbered or not hasattr(values, "items"):
@@ -142,7 +194,7 @@ def _by_name(network: Network, shown: Indices, values: Any, what: str) -> list[A
 def _read_positions(network: Network, shown: Indices, positions: Any) -> Floats:
     if hasattr(positions, "iterrows"):
         positions = positions.apply(tuple, axis=1)
-    points = as_real_matrix(_by_name(network, shown, positions, "positions"), "positions")
+    points = as_real_matrix(by_name(network, shown, positions, "positions"), "positions")
     if points.shape[1] != 2:
         raise ValueError(f"positions needs 2 coordinates for a variable, not {points.shape[1]}.")
     check_finite(points, "positions", ("x", "y"))
@@ -200,19 +252,27 @@ def _draw_labels(
     return diameter
 
 
-def _draw_edges(ax: Axes, network: Network, points: Floats, widest: float) -> list[Line2D]:
+def _draw_edges(
+    ax: Axes, network: Network, points: Floats, widest: float, limit: float | None
+) -> list[Line2D]:
     """Draw the edges, the strongest on top, and return a key to the strongest of each sign."""
     if not network.n_edges:
         return []
     weights = network.partial_correlations[::-1]
-    shares = np.abs(weights) / abs(weights[-1])
-    faintest = float(np.clip(0.2 + 0.3 * network.size / network.n_edges, 0.25, 0.55))
+    shares = np.minimum(np.abs(weights) / (limit or abs(weights[-1])), 1)
+    # The more edges there are for each node, the more the weak ones fade.
+    faintest = float(np.clip(0.5 * network.size / network.n_edges, 0.05, 0.55))
     thinning = min(1, 1500 / network.n_edges) ** 0.5  # Keeps a crowd from becoming a blot.
     faintest, thinnest = faintest * thinning, 0.4 * thinning
     widths = thinnest + (widest - thinnest) * shares
     colours = to_rgba_array([style.NEGATIVE, style.POSITIVE])[(weights > 0).astype(int)]
-    colours[:, 3] = faintest + (1 - faintest) * shares**0.75
-    dashes: list[Any] = ["-" if weight > 0 else (0, (3, 1.2)) for weight in weights]
+    colours[:, 3] = faintest + (1 - faintest) * np.minimum(shares / _OPAQUE, 1)
+    # matplotlib multiplies a pattern by the line's width, which would leave a strong edge two
+    # dashes.
+    dashes: list[Any] = [
+        "-" if weight > 0 else (0, (_DASH / width, _GAP / width))
+        for weight, width in zip(weights, widths, strict=True)
+    ]
     segments = list(_arcs(*points[network.ends[:, ::-1]]))
     lines = LineCollection(segments, colors=colours, linewidths=widths, linestyles=dashes, zorder=1)
     ax.add_collection(lines)
@@ -234,29 +294,37 @@ def _arcs(starts: Floats, ends: Floats) -> Floats:
 
 
 def _draw_nodes(
-    ax: Axes, points: Floats, members: list[str] | None, diameter: float
+    ax: Axes, points: Floats, members: list[str] | None, diameters: Floats
 ) -> list[Line2D]:
     """Draw the nodes, and return a key to their groups."""
+    diameter = diameters.max()
     outline: dict[str, Any] = {"edgecolors": "0.25", "linewidths": min(0.8, diameter / 12)}
     if members is None:
         ax.scatter(
             points[:, 0],
             points[:, 1],
-            s=diameter**2,
+            s=diameters**2,
             c="0.93" if diameter > 6 else "0.4",
             **outline,
         )
         return []
     groups, key = list(dict.fromkeys(members)), []
-    if len(groups) > len(_LIGHT) * len(_SHAPES):
+    if len(groups) > len(LIGHT) * len(_SHAPES):
         raise ValueError(
-            f"groups has {len(groups)} values, but at most {len(_LIGHT) * len(_SHAPES)} can be "
+            f"groups has {len(groups)} values, but at most {len(LIGHT) * len(_SHAPES)} can be "
             "told apart. Merge some."
         )
     for index, group in enumerate(sorted(groups, key=natural_key)):
-        colour, shape = _LIGHT[index % len(_LIGHT)], _SHAPES[index // len(_LIGHT)]
-        inside = points[np.array(members) == group]
-        ax.scatter(inside[:, 0], inside[:, 1], s=diameter**2, c=colour, marker=shape, **outline)
+        colour, shape = LIGHT[index % len(LIGHT)], _SHAPES[index // len(LIGHT)]
+        inside = points[is_member := np.array(members) == group]
+        ax.scatter(
+            inside[:, 0],
+            inside[:, 1],
+            s=diameters[is_member] ** 2,
+            c=colour,
+            marker=shape,
+            **outline,
+        )
         key.append(Line2D([], [], ls="", marker=shape, mfc=colour, mec="0.25", mew=0.5, ms=8))
         key[-1].set_label(style.shortened(group))
     return key

@@ -9,8 +9,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
+from penprec._utils.labels import read_square
 from penprec._utils.linalg import correlation
-from penprec._utils.validation import check_covariance, describe_columns, is_frame
+from penprec._utils.validation import check_covariance, column_names, describe_columns, is_frame
 from penprec.core import Gaussian, Network, Solution, SparseSymmetric
 from penprec.core.gaussian import PARTIAL_CORRELATIONS
 from penprec.exceptions import warn
@@ -56,6 +57,8 @@ def add_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str], **opt
 
 def read_model(model: Any) -> tuple[SparseSymmetric, Names]:
     """Return the precision matrix of a fitted estimator or a solution, or the matrix given."""
+    if hasattr(model, "differences"):
+        raise TypeError("model has several groups. Use plot_groups, or pass one of its networks_.")
     if hasattr(model, "fit"):
         check_is_fitted(model)
         model = model.solution_ if hasattr(model, "solution_") else model.precision_
@@ -97,9 +100,19 @@ def _guess_kind(given: Any, matrix: Floats) -> str:
     return kind
 
 
-def read_network(model: Any, names: Any) -> Network:
-    """Return the graph of anything that `read_model` takes."""
-    entries = read_model(model)
-    # An estimator knows its own graph: a posterior mean is dense, but its graph is not.
-    network = model._network if hasattr(model, "_network") else Network.from_entries(*entries)
+def read_network(model: Any, names: Any, as_weights: bool = False) -> Network:
+    """Return the graph of anything that `read_model` takes, or of a matrix of edge weights."""
+    if isinstance(model, Network):
+        return model.renamed(names)
+    if as_weights:
+        labels = column_names(model)
+        weights = read_square(model, len(model), labels, "model") * (1 - np.eye(len(model)))
+        if not np.allclose(weights, weights.T):
+            raise ValueError("model is not symmetric, but edges have no direction. Average it.")
+        entries = SparseSymmetric.from_dense(np.eye(len(weights)) - weights)
+        return Network.from_entries(entries, labels).renamed(names)
+    entries, known = read_model(model)
+    # A model knows its own graph: a posterior mean is dense, but its graph is not.
+    owner = getattr(model, "gaussian", model)
+    network = owner._network if hasattr(owner, "_network") else Network.from_entries(entries, known)
     return network.renamed(names)

@@ -13,7 +13,7 @@ from penprec.kernels.simd.span import span
 from penprec.typing import Floats, Indices
 
 # Rows of `work`, one entry a group. For GRAPH, K rows of weights and K of capacities follow.
-A, B, T, GRADIENT, BOUND, GIVEN_A, GIVEN_B, _COST, WORK_ROWS = range(9)
+A, B, T, GRADIENT, BOUND, GIVEN_A, GIVEN_B, GUESS, LAST, _COST, WORK_ROWS = range(11)
 # Rows of `marks`.
 _ORDER, _CHOSEN, _PARENT, _QUEUE, _ENDS, MARK_ROWS = range(6)
 #: A cut must gain this much, relative to its terms, so that rounding does not part equal values.

@@ -4,7 +4,18 @@ import numpy as np
 
 from penprec.kernels.compile import helper, kernel, shared, subroutine
 from penprec.kernels.joint import fused
-from penprec.kernels.joint.fused import BOUND, GIVEN_A, GIVEN_B, GRADIENT, A, B, T, fused_prox
+from penprec.kernels.joint.fused import (
+    BOUND,
+    GIVEN_A,
+    GIVEN_B,
+    GRADIENT,
+    GUESS,
+    LAST,
+    A,
+    B,
+    T,
+    fused_prox,
+)
 from penprec.kernels.joint.weights import (
     ABOVE,
     BELOW,
@@ -21,7 +32,7 @@ from penprec.typing import Floats, Indices
 #: Newton's method converges quadratically, so a relative step this small leaves only rounding.
 _LAST_STEP, _MOST_STEPS = 1e-6, 50
 #: A quadratic fusion is majorised until the relative change is this small, or this many times.
-_SETTLED, _MOST_MAJORISATIONS = 1e-13, 300
+_SETTLED, _MOST_MAJORISATIONS = 1e-12, 100
 
 
 @shared
@@ -63,25 +74,49 @@ def linear_prox(kind: int, links: Indices, row: Floats, work: Floats, marks: Ind
         fused_prox(kind, links, row, work, marks)
 
 
+@helper
+def _shift_together(row: Floats, work: Floats) -> None:
+    """Minimise along a common shift, which a strong fusion slows most. No sign may change."""
+    K = work.shape[1]
+    pull, curvature, low, high = 0.0, 0.0, -np.inf, np.inf
+    for k in span(0, K, 1):
+        t, own = work[T, k], work[GIVEN_A, k] + row[2 * K + k]
+        if not t and row[k] + row[K + k]:
+            return
+        pull += work[GIVEN_B, k] - own * t - (row[k] if t > 0 else -row[K + k])
+        curvature += own
+        if row[k] + row[K + k]:
+            low, high = (max(low, -t), high) if t > 0 else (low, min(high, -t))
+    for k in span(0, K, 1):
+        work[T, k] += min(max(pull / curvature, low), high)
+
+
 @subroutine
 def curved_prox(kind: int, links: Indices, row: Floats, work: Floats, marks: Indices) -> None:
-    """Minimise with the quadratic too, by majorising it around T, which holds a first guess."""
-    K = work.shape[1]
+    """Minimise with the quadratic too, by accelerated proximal gradients from the guess in T."""
+    K, age = work.shape[1], 0
     for k in span(0, K, 1):
         work[GIVEN_A, k], work[GIVEN_B, k] = work[A, k], work[B, k]
+        work[GUESS, k] = work[LAST, k] = work[T, k]
     for _ in span(0, 1 if kind == GROUP else _MOST_MAJORISATIONS, 1):
-        quadratic_part(kind, links, row, work[T], work[GRADIENT], work[BOUND])
+        quadratic_part(kind, links, row, work[GUESS], work[GRADIENT], work[BOUND])
         for k in span(0, K, 1):
             work[A, k] = work[GIVEN_A, k] + work[BOUND, k]
-            work[B, k] = work[GIVEN_B, k] + work[BOUND, k] * work[T, k] - work[GRADIENT, k]
-            work[GRADIENT, k] = work[T, k]
+            work[B, k] = work[GIVEN_B, k] + work[BOUND, k] * work[GUESS, k] - work[GRADIENT, k]
         linear_prox(kind, links, row, work, marks)
-        change = size = 0.0
+        if kind != GROUP:
+            _shift_together(row, work)
+        change = size = descent = 0.0
         for k in span(0, K, 1):
-            change = max(change, abs(work[T, k] - work[GRADIENT, k]))
-            size = max(size, abs(work[T, k]))
+            step = work[T, k] - work[GUESS, k]
+            change, size = max(change, abs(step)), max(size, abs(work[T, k]))
+            descent += work[A, k] * step * (work[T, k] - work[LAST, k])
         if change <= _SETTLED * size:
             break
+        age = age + 1 if descent > 0 else 0  # The momentum restarts once it opposes the step.
+        for k in span(0, K, 1):
+            work[GUESS, k] = work[T, k] + age / (age + 3) * (work[T, k] - work[LAST, k])
+            work[LAST, k] = work[T, k]
 
 
 @helper

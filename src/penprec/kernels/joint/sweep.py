@@ -49,8 +49,9 @@ _FIRST_GROWTH, _GROWTH = 200.0, 4.0
 _LEAST_MARGIN = 1e-13
 #: A column's change below the first figure is rounding error, and so is a sweep's below the second.
 _ROUNDING, _NOISE = 1e-15, 2e-14
-#: A proximal step takes about as long for each group as this many multiplications.
-_PROX_WORK = 100
+#: A proximal step takes about as long for each group as this many multiplications. A quadratic
+#: fusion takes the second figure of such steps.
+_PROX_WORK, _CURVED_STEPS = 100, 10
 
 
 @helper
@@ -150,6 +151,7 @@ def run_sweeps(
     new, factors, excesses, lanes = numbers[:K], numbers[K:], numbers[2 * K], numbers[2 * K + 1]
     members, support, violators, is_member = indices[0], indices[1], indices[2], indices[3]
     variance_steps, pause_at = np.zeros((1, K))[0], progress[sweep.WORK] + sweep.WORK_PER_CALL
+    prox_work = _PROX_WORK * (_CURVED_STEPS if weights.is_curved and weights.kind != GROUP else 1)
     while progress[sweep.SWEEPS] < last_sweep:
         bordering = progress[sweep.SWEEPS] == 0
         accuracy = _ACCURACY_SHARE * min(1.0, progress[sweep.CHANGE])
@@ -183,9 +185,7 @@ def run_sweeps(
                         factors[k, a] /= -sums[TAU, k]
                     first = integer(0)
                     combine_rows(W[k], support, factors[k], first, count, first, limit, new[k])
-                    progress[sweep.WORK] += (
-                        passes * size * (size + _PROX_WORK) + (count + 4) * limit
-                    )
+                    progress[sweep.WORK] += passes * size * (size + prox_work) + (count + 4) * limit
                     slack = min(slack, accuracy * w[k] / sums[TAU, k])
                 found = integer(0)
                 for at in span(0, limit, LANES):
