@@ -53,6 +53,22 @@ def joint_estimator(X, y, weights, alpha, gamma, coupling, **_):
     return lambda: penprec.JointPrecision(**options).fit(X, y, weights).precisions_
 
 
+def latent(S, alpha, beta, **_):
+    def run():
+        solution = penprec.solve(S, penalties.L1(alpha), latent=penalties.LowRank(beta), tol=TOL)
+        return solution.sparse_part, solution.loadings @ solution.loadings.T
+
+    return run
+
+
+def latent_estimator(X, alpha, beta, **_):
+    def run():
+        model = penprec.PenalisedPrecision(penalties.L1(alpha), latent=penalties.LowRank(beta))
+        return model.fit(X).sparse_part_, model.loadings_ @ model.loadings_.T
+
+    return run
+
+
 def path(S, alphas, **_):
     def run():
         solutions = penprec.solve_path(S, penalties.L1(), alphas, tol=TOL, progress=False)

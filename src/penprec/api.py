@@ -13,9 +13,10 @@ from penprec.core import Options, Problem, Solution, SolutionPath, SparseSymmetr
 from penprec.core.gaussian import read_precision
 from penprec.core.problem import MAX_ITER, Diagonal
 from penprec.exceptions import warn
-from penprec.fitting import PathSolver, fit, with_adaptive_weights
+from penprec.fitting import fit, with_adaptive_weights
+from penprec.latent.fitting import path_solver
 from penprec.moments import Moments
-from penprec.penalties import Penalty
+from penprec.penalties import LowRank, Penalty
 from penprec.penalties.threshold import entry_threshold
 from penprec.selection.grid import AlphaGrid, GridOptions
 from penprec.solvers.block import Block, State
@@ -37,6 +38,7 @@ def solve(
     penalty: Penalty | None,
     *,
     diagonal: Diagonal = None,
+    latent: LowRank | None = None,
     penalise: Penalise = "precision",
     standardise: bool = False,
     existence: Literal["require", "local"] = "require",
@@ -57,6 +59,8 @@ def solve(
     diagonal : DiagonalPenalty or "auto", optional
         The penalty on each diagonal entry. "auto" adds a weak one only where the estimate is
         not proved to exist without it.
+    latent : LowRank, optional
+        Hidden factors: Θ is then a sparse part, which the penalties see, less a low-rank one.
     penalise : {"precision", "partial_correlation"}, default="precision"
         What `penalty` applies to.
     standardise : bool, default=False
@@ -101,9 +105,12 @@ def solve(
     """
     moments, options = Moments.from_matrix(S, n_samples), Options(tol, max_iter, existence)
     problem = Problem.bind(moments, penalty, diagonal, penalise, standardise, general_position)
-    state = None if init is None else State(_read_start(init, moments))
+    start = None if init is None else _read_start(init, moments)
     _warn_if_alpha_is_negligible(problem := with_adaptive_weights(problem, options))
-    solution = fit(problem, options, state)
+    if latent is None:
+        solution = fit(problem, options, start and State(start))
+    else:
+        solution = path_solver(problem, options, latent).fit(problem, options, start)
     solution.warn_unless_converged(options)
     if not solution.n_edges:
         _warn_if_no_edge_was_possible(problem._replace(diagonal=None))
@@ -120,6 +127,7 @@ def solve_path(
     follow: bool = False,
     progress: bool = True,
     diagonal: Diagonal = None,
+    latent: LowRank | None = None,
     penalise: Penalise = "precision",
     standardise: bool = False,
     existence: Literal["require", "local"] = "require",
@@ -132,7 +140,9 @@ def solve_path(
 
     Parameters
     ----------
-    S, diagonal, penalise, standardise, existence, general_position, n_samples, tol, max_iter
+    S, diagonal, latent, penalise, standardise, existence, general_position, n_samples
+        As in `solve`.
+    tol, max_iter
         As in `solve`.
     penalty : Penalty
         The penalty. Its own alpha is ignored.
@@ -166,8 +176,10 @@ def solve_path(
         check_number("max_edges", max_edges, integer=True)
     moments, options = Moments.from_matrix(S, n_samples), Options(tol, max_iter, existence)
     problem = Problem.bind(moments, penalty, diagonal, penalise, standardise, general_position)
-    path = PathSolver(problem, options, follow=follow)
-    grid = AlphaGrid(path.problem, GridOptions(alphas, alpha_min_ratio)).head()
+    path = path_solver(problem, options, latent, follow=follow)
+    grid = AlphaGrid(
+        path.problem, GridOptions(alphas, alpha_min_ratio), largest=path.largest
+    ).head()
     fits = map(path, with_progress(grid, "Path", progress))
     solutions = tuple(takewhile(lambda each: max_edges is None or each.n_edges <= max_edges, fits))
     for solution in solutions:

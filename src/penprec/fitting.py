@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import ndtri
 
-from penprec.core import Options, Problem, Solution, Verdict
+from penprec.core import Options, Problem, Solution, SparseSymmetric, Verdict
 from penprec.core.problem import Diagonal
 from penprec.existence import resolve_existence
 from penprec.existence.decide import lasso_can_prove_existence, report_dual_point
@@ -100,6 +100,9 @@ class PathSolver:
     A non-convex fit starts from a lasso fit instead, unless it is told to `follow`.
     """
 
+    #: The entry threshold at alpha_max, for a model in which S alone does not give it.
+    largest: float | None = None
+
     def __init__(
         self,
         problem: Problem,
@@ -110,6 +113,16 @@ class PathSolver:
     ) -> None:
         self.problem, self.options = with_adaptive_weights(problem, options), options
         self._follow, self._state = follow, State(descents={}, size_limit=size_limit)
+
+    def restarted(self, options: Options, size_limit: int | None = None) -> "PathSolver":
+        """Return a solver of the same problem that has no state yet."""
+        return PathSolver(self.problem, options, size_limit=size_limit)
+
+    def fit(
+        self, problem: Problem, options: Options, start: SparseSymmetric | None = None
+    ) -> Solution:
+        """Fit one problem of this kind, apart from the path."""
+        return fit(problem, options, start and State(start))
 
     def __call__(self, alpha: float) -> Solution:
         solution = fit(self.problem.with_alpha(alpha), self.options, self._state)

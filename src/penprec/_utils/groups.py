@@ -63,8 +63,8 @@ def read_labels(y: Any, n_rows: int, what: str) -> list[Any]:
             f"{what} needs one label for each of the {n_rows} rows, but its shape is {array.shape}."
         )
     values = array.ravel().tolist()
-    if missing := [each for each in set(values) if _is_missing(each)]:
-        rows = [row for row, each in enumerate(values) if _is_missing(each)]
+    if missing := [each for each in set(values) if is_missing(each)]:
+        rows = [row for row, each in enumerate(values) if is_missing(each)]
         raise ValueError(
             f"{what} has a missing label ({missing[0]}) in {len(rows)} of its rows, the first at "
             f"position {rows[0]}. Drop those rows, or give them a label of their own."
@@ -78,7 +78,7 @@ def _dtype_of(y: Any) -> Any:
     return "datetime64[us]" if is_date else object
 
 
-def _is_missing(label: Any) -> bool:
+def is_missing(label: Any) -> bool:
     return not isinstance(label, str) and str(label) in ("None", "nan", "NaT", "<NA>")
 
 

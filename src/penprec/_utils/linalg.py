@@ -11,6 +11,8 @@ from penprec.typing import Floats
 
 def product(left: Floats, right: Floats) -> Floats:
     """Multiply with the BLAS that also factorises: NumPy's has rival threads that spin."""
+    if not (left.size and right.size):  # BLAS refuses an empty matrix.
+        return np.zeros((len(left), right.shape[1]))
     return blas.dgemm(1.0, right.T, left.T).T
 
 

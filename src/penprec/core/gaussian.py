@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping
 from copy import copy
-from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 from weakref import WeakValueDictionary
@@ -17,8 +16,6 @@ from penprec._utils.labels import (
     as_names,
     in_column_order,
     index_names,
-    matching_order,
-    positions,
     read_square,
 )
 from penprec._utils.linalg import cholesky, correlation, invert_factor, log_determinant
@@ -40,8 +37,10 @@ from penprec.core.network import Network
 from penprec.core.sparse import SparseSymmetric
 from penprec.exceptions import import_extra, warn
 from penprec.moments import Moments, Table
+from penprec.moments.adjustment import Adjustment
+from penprec.moments.alignment import align
+from penprec.moments.holdout import deviations
 from penprec.moments.margins import Margins
-from penprec.moments.methods import check_values
 from penprec.moments.missing import fill
 from penprec.moments.table import Categories
 from penprec.typing import Floats, Indices, Mask, Names
@@ -93,6 +92,11 @@ class Gaussian(Compact):
     #: The map from the data to the variables of this law, if those are latent.
     _margins: Margins | None = None
     _categories: Categories = {}  # noqa: RUF012 (Replaced by `of_data`, never modified.)
+    #: The regression on covariates, whose residuals this law describes.
+    _adjustment: Adjustment | None = None
+    _is_log_ratio = False
+    #: The loadings of any hidden factors: the precision is the graph less their outer product.
+    _loadings: Floats | None = None
     #: Given where a model is stated in the covariance, so that its zeros stay exact.
     _covariance: Floats | None = None
 
@@ -135,6 +139,7 @@ class Gaussian(Compact):
             law._location = moments.location.copy()
         elif not moments.n_regressors:
             law._location = np.zeros(moments.n_features)
+        law._adjustment, law._is_log_ratio = moments.adjustment, moments.method == "clr"
         law._margins, rows = moments.margins, moments.observations
         if moments.margins is not None and rows is not None:
             law._margins = moments.margins.coarsened(rows.row_weights.values.sum())
@@ -166,11 +171,30 @@ class Gaussian(Compact):
 
     @property
     def partial_correlation(self) -> Floats:
-        """The partial correlations −θ_ij / √(θ_ii θ_jj), with 1 on the diagonal."""
-        scaled = self.entries.scaled(self.entries.diagonal**-0.5)
+        """The partial correlations −θ_ij / √(θ_ii θ_jj), with 1 on the diagonal.
+
+        With hidden factors they are those of the sparse part, and so given the factors too.
+        """
+        entries = self.entries if self._loadings is None else self._graph
+        scaled = entries.scaled(entries.diagonal**-0.5)
         values = np.concatenate([np.ones(scaled.size), -scaled.edge_values])
         matrix = scaled.with_values(values).to_dense()
         return PARTIAL_CORRELATIONS.setdefault(id(matrix), matrix)
+
+    @property
+    def loadings(self) -> Floats:
+        """The factors' p × r loadings: `precision` is `sparse_part` − loadings · loadingsᵀ."""
+        return np.zeros((self.entries.size, 0)) if self._loadings is None else self._loadings.copy()
+
+    @property
+    def n_factors(self) -> int:
+        """The number of hidden factors."""
+        return self.loadings.shape[1]
+
+    @property
+    def sparse_part(self) -> Floats:
+        """The precision matrix given the hidden factors, dense. Without any it is `precision`."""
+        return (self.entries if self._loadings is None else self._graph).to_dense()
 
     @lazy
     def log_determinant(self) -> float:
@@ -241,18 +265,24 @@ class Gaussian(Compact):
         Parameters
         ----------
         matrix : {"partial_correlation", "precision", "covariance", "correlation", "adjacency"}
-            Which matrix. The adjacency is Boolean, with a false diagonal.
+            Which matrix; or with hidden factors, "sparse_part" or "loadings". The adjacency is
+            Boolean, with a false diagonal.
 
         Returns
         -------
         pandas.DataFrame of shape (p, p)
         """
         kinds = "partial_correlation", "precision", "covariance", "correlation", "adjacency"
-        check_choice("matrix", matrix, kinds)
+        check_choice("matrix", matrix, (*kinds, "sparse_part", "loadings"))
         pandas, labels = import_extra("pandas", "to_frame()"), self._network.labels
         values = correlation(self._inverse) if matrix == "correlation" else getattr(self, matrix)
+        if matrix == "loadings":
+            return pandas.DataFrame(
+                values, labels, [f"factor {k + 1}" for k in range(self.n_factors)]
+            )
         frame = pandas.DataFrame(values, index=labels, columns=labels, copy=False)
-        frame.attrs["matrix"] = matrix  # So that the plots know what they are given.
+        # So that the plots know what they are given.
+        frame.attrs["matrix"] = matrix.replace("sparse_part", "precision")
         return frame
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
@@ -300,6 +330,11 @@ class Gaussian(Compact):
         conditioning.check_given(given)
         if self._location is None:
             raise ValueError(f"A conditional mean depends on the variables' means. {UNKNOWN_MEAN}")
+        if self._is_log_ratio:
+            raise ValueError(
+                "A log-ratio depends on every part of its row, so some parts give no conditional "
+                "mean. Fit the log-ratios themselves, and give those."
+            )
         known, wanted = conditioning.known_and_wanted(network, given, of)
         centred = self._deviations(conditioning.read_values(given, known, self._categories), known)
         shift = conditioning.conditional_shift(self.entries, known, centred, wanted)
@@ -337,21 +372,21 @@ class Gaussian(Compact):
         labels = network.labels[wanted]
         return pandas.DataFrame(covariance, index=labels, columns=labels, copy=False)
 
-    def mahalanobis(self, X: Any) -> Floats:
+    def mahalanobis(self, X: Any, covariates: Any = None) -> Floats:
         """Return each row's squared Mahalanobis distance from the mean, skipping its gaps."""
-        rows, precision, _ = self._completed(self._centred(X))
+        rows, precision, _ = self._completed(self._centred(X, covariates))
         return _distances(rows, precision)
 
-    def score_samples(self, X: Any) -> Floats:
+    def score_samples(self, X: Any, covariates: Any = None) -> Floats:
         """Return the log density of each row's observed values, or of their normal scores."""
-        centred = self._centred(X)
+        centred = self._centred(X, covariates)
         rows, precision, log_determinants = self._completed(centred)
         observed = np.count_nonzero(~np.isnan(centred), axis=1)
         return log_density(log_determinants - _distances(rows, precision), observed)
 
-    def score(self, X: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, sample_weight: Any = None, covariates: Any = None) -> float:
         """Return the mean of `score_samples`."""
-        densities = self.score_samples(X)
+        densities = self.score_samples(X, covariates)
         weights = check_sample_weight(sample_weight, len(densities))
         return float(np.average(densities, weights=weights))
 
@@ -367,14 +402,14 @@ class Gaussian(Compact):
             trace = entries.inner(entries.read(moments.matrix))
         return log_density(self.log_determinant - trace, entries.size)
 
-    def transform(self, X: Any) -> Floats:
+    def transform(self, X: Any, covariates: Any = None) -> Floats:
         """Whiten the rows, so that data from the fitted model get the identity covariance.
 
         The root is the symmetric one on the correlation scale, so each output column stays
         closest to its input column, in any units. A missing value, or the latent variable behind
         an ordinal answer, is first replaced by its conditional mean.
         """
-        centred, noise = self._centred(X), self._noise
+        centred, noise = self._centred(X, covariates), self._noise
         if noise is not None or np.isnan(centred).any():
             centred, precision, _ = self._completed(centred)
             centred = centred if noise is None else centred - centred @ precision * noise
@@ -387,10 +422,10 @@ class Gaussian(Compact):
     def _whitening(self) -> list[tuple[Indices, Floats]]:
         roots = []
         for variables, part in self.entries.blocks():
-            deviations = np.sqrt(part.inverse().diagonal())
-            eigenvalues, vectors = np.linalg.eigh(part.scaled(deviations).to_dense())
+            scale = np.sqrt(part.inverse().diagonal())
+            eigenvalues, vectors = np.linalg.eigh(part.scaled(scale).to_dense())
             root = (vectors * np.sqrt(np.maximum(eigenvalues, 0))) @ vectors.T
-            roots.append((variables, root / deviations[:, None]))
+            roots.append((variables, root / scale[:, None]))
         return roots
 
     @property
@@ -398,30 +433,16 @@ class Gaussian(Compact):
         margins = self._margins
         return margins.noise if margins is not None and margins.noise.any() else None
 
-    def _aligned(self, X: Any, on_mismatch: Callable[[Any], Any] | None = None) -> Table:
-        """Read new rows, with their columns and their categories in this law's order."""
-        if isinstance(X, Table) and X.categories is self._categories:
-            return X  # It has been aligned already.
-        table, size = Table.read(X), self.entries.size
-        own = self.names or positions(size)
-        given = table.names or (positions(table.n_features) if is_frame(X) else None)
-        if given is not None and set(given) == set(own) and given != own:
-            table = table.arranged(matching_order("X", given, own, "the fitted columns"))
-        elif given != own:
-            if on_mismatch is not None:
-                on_mismatch(X)
-            if table.names and self.names:
-                matching_order("X", table.names, self.names, "the fitted columns")
-            if table.n_features != size:
-                raise ValueError(f"X has {table.n_features} columns, but the model has {size}.")
-        check_values(table, allow_nan=True)
-        return replace(
-            table.recoded(self._categories), names=self.names, categories=self._categories
-        )
+    def _aligned(
+        self, X: Any, covariates: Any = None, on_mismatch: Callable[[Any], Any] | None = None
+    ) -> Table:
+        design = self._adjustment and self._adjustment.design
+        layout = self.entries.size, self.names, self._categories, design
+        return align(X, covariates, *layout, on_mismatch)
 
-    def _centred(self, X: Any) -> Floats:
+    def _centred(self, X: Any, covariates: Any) -> Floats:
         """Centre new rows. If the mean is unknown, refuse those whose own cannot be 0."""
-        values = self._aligned(X).values
+        values = (table := self._aligned(X, covariates)).values
         if self._location is None:
             bounds = np.sqrt(self._inverse.diagonal()) * (
                 _CENTRED[0] + _CENTRED[1] / len(values) ** 0.5
@@ -433,7 +454,9 @@ class Gaussian(Compact):
             ):
                 columns = describe_columns(far, self.names)
                 raise ValueError(f"X is not centred in {columns}. {UNKNOWN_MEAN}")
-        return values - self.location if self._margins is None else self._margins.latent(values)
+        return deviations(
+            table, self._location, self._margins, self._adjustment, self._is_log_ratio
+        )
 
     def _completed(self, centred: Floats) -> tuple[Floats, Any, Floats | float]:
         """Fill the gaps with conditional means, which leaves each row's distance as it is.

@@ -15,7 +15,7 @@ from penprec.core.report import Report, Verdict
 from penprec.core.sparse import SparseSymmetric
 from penprec.core.terms import PenaltyTerms, multiplier_layers
 from penprec.exceptions import warn
-from penprec.penalties import DiagonalPenalty, Penalty
+from penprec.penalties import DiagonalPenalty, LowRank, Penalty
 from penprec.typing import Floats, Indices, Names
 
 
@@ -102,6 +102,26 @@ class Solution(Compact):
         """The precision matrix, dense."""
         return self._result.precision.to_dense()
 
+    @property
+    def sparse_part(self) -> Floats:
+        """The matrix that the penalty sees. `precision` is this less loadings · loadingsᵀ."""
+        return self.entries.to_dense()
+
+    @property
+    def loadings(self) -> Floats:
+        """The p × r loadings of any hidden factors, the strongest first."""
+        return np.zeros((self.entries.size, 0))
+
+    @property
+    def n_factors(self) -> int:
+        """The number of hidden factors."""
+        return self.loadings.shape[1]
+
+    @property
+    def latent(self) -> LowRank | None:
+        """The penalty on the hidden factors, with its default resolved."""
+        return None
+
     sparse_precision = delegate("gaussian", Gaussian.sparse_precision)
     covariance = delegate("gaussian", Gaussian.covariance)
     partial_correlation = delegate("gaussian", Gaussian.partial_correlation)
@@ -171,6 +191,7 @@ class Solution(Compact):
     def __repr__(self) -> str:
         return (
             f"<{type(self).__name__}: {self.entries.size} variables, {self.n_edges} edges, "
+            f"{f'{self.n_factors} hidden factors, ' if self.latent else ''}"
             f"{'converged' if self.converged else 'not converged'}, "
             f"residual {self.kkt_residual:.1e}>"
         )

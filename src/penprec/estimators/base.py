@@ -15,6 +15,7 @@ from penprec._utils.progress import shows_progress
 from penprec._utils.validation import (
     check_choice,
     check_number,
+    describe_columns,
     has_text_columns,
     looks_like_covariance,
 )
@@ -29,8 +30,10 @@ from penprec.estimators.summary import (
     summarise,
 )
 from penprec.moments import Moments, Table, project
+from penprec.moments.chunked import Chunked
 from penprec.moments.methods import allows_nan, check_values, is_precomputed, read_moments
 from penprec.moments.summary import SampleSummary
+from penprec.moments.table import is_chunked
 from penprec.typing import Floats
 
 #: A correlation matrix this near a semidefinite one is indefinite only by rounding in a file.
@@ -51,20 +54,28 @@ class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     @shows_progress
     def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, n_samples: float | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        n_samples: float | None = None,
+        covariates: Any = None,
     ) -> Self:
         """Fit the model.
 
         Parameters
         ----------
         X : array-like of shape (n, p)
-            The data, or with covariance="precomputed" the covariance matrix.
+            The data, in memory or as a Dask array or frame; or with
+            covariance="precomputed", the covariance matrix.
         y : None
             Ignored.
         sample_weight : array-like of shape (n,), optional
             Whole numbers count copies of a row. Of other weights, only the ratios matter.
         n_samples : float, optional
             The number of observations behind a precomputed covariance.
+        covariates : array-like of shape (n, q), or names of columns of X, optional
+            What to regress out first. A data frame may have categorical columns.
 
         Returns
         -------
@@ -75,16 +86,30 @@ class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, Estimator):
         ExistenceError
             Unless the estimate is proved to exist. The message gives the cause and remedies.
         """
-        moments = self._begin_fit(X, sample_weight, n_samples)
+        moments = self._begin_fit(self._input(X, covariates), sample_weight, n_samples)
         return self._end_fit(X, moments, self._fit(moments))
 
     def _fit(self, moments: Moments) -> Solution:
         raise NotImplementedError
 
     def _begin_fit(self, X: Any, sample_weight: Any, n_samples: float | None) -> Moments:
-        """Forget the last fit, so that a failure leaves none, and read the data."""
-        self._forget_fit()
-        return self._moments(X, sample_weight, n_samples)
+        """Read what `_input` returned."""
+        if not isinstance(X, Chunked):
+            return self._moments(X, sample_weight, n_samples)
+        if n_samples is not None:
+            raise ValueError('n_samples goes with covariance="precomputed"; data have their own.')
+        return X.reduce(self._method, sample_weight).moments(self._method, self.assume_centered)
+
+    def fit_transform(self, X: Any, y: Any = None, **params: Any) -> Floats:
+        """Fit the model, and whiten the same rows with the same covariates."""
+        return self.fit(X, y, **params).transform(X, params.get("covariates"))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return the variables' names, without any columns that are covariates."""
+        design = (adjustment := self._gaussian._adjustment) and adjustment.design
+        if input_features is not None and design and design.is_in_rows:
+            input_features = [each for each in input_features if each not in (design.names or ())]
+        return super().get_feature_names_out(input_features)
 
     def _moments(self, X: Any, sample_weight: Any, n_samples: float | None) -> Moments:
         return read_moments(X, self.covariance, sample_weight, n_samples, self.assume_centered)
@@ -118,6 +143,9 @@ class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, Estimator):
     partial_correlation_ = delegate("_gaussian", Gaussian.partial_correlation)
     adjacency_ = delegate("_gaussian", Gaussian.adjacency)
     n_edges_ = delegate("_gaussian", Gaussian.n_edges)
+    sparse_part_ = delegate("_gaussian", Gaussian.sparse_part)
+    loadings_ = delegate("_gaussian", Gaussian.loadings)
+    n_factors_ = delegate("_gaussian", Gaussian.n_factors)
     _network = delegate("_gaussian", Gaussian._network)
     edges = delegate("_gaussian", Gaussian.edges)
     nodes = delegate("_gaussian", Gaussian.nodes)
@@ -164,32 +192,39 @@ class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, Estimator):
         square /= len(error) if scaling else 1
         return float(square if squared else math.sqrt(square))
 
-    def _table(self, X: Any) -> Table:
+    def _table(self, X: Any, covariates: Any = None) -> Table:
         """Read new rows, with scikit-learn's errors for columns that do not match."""
         table = self._gaussian._aligned(
-            X, partial(validate_data, self, reset=False, skip_check_array=True)
+            X, covariates, partial(validate_data, self, reset=False, skip_check_array=True)
         )
         check_values(table, allows_nan(getattr(self, "covariance", None)))
         return table
 
-    def mahalanobis(self, X: Any) -> Floats:
+    def mahalanobis(self, X: Any, covariates: Any = None) -> Floats:
         """Return each row's squared Mahalanobis distance from `location_`, skipping its gaps."""
-        return self._gaussian.mahalanobis(self._table(X))
+        return self._gaussian.mahalanobis(self._table(X, covariates))
 
-    def score_samples(self, X: Any) -> Floats:
+    def score_samples(self, X: Any, covariates: Any = None) -> Floats:
         """Return the log density of each row's observed values, or of their normal scores."""
-        return self._gaussian.score_samples(self._table(X))
+        return self._gaussian.score_samples(self._table(X, covariates))
 
-    def transform(self, X: Any) -> Floats:
+    def transform(self, X: Any, covariates: Any = None) -> Floats:
         """Whiten the rows, as `Gaussian.transform` does."""
-        return self._gaussian.transform(self._table(X))
+        return self._gaussian.transform(self._table(X, covariates))
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, covariates: Any = None
+    ) -> float:
         """Return the mean of `score_samples`. `y` is ignored.
 
         With covariance="precomputed", a square symmetric X is read as the test rows' covariance.
         """
-        table, names = self._table(X), self._gaussian.names
+        if is_chunked(X) and self._gaussian._margins is None and not self._gaussian._is_log_ratio:
+            design = (adjustment := self._gaussian._adjustment) and adjustment.design
+            names = covariates or (design and design.names)
+            X, sample_weight = Chunked(X, names).reduce("empirical", sample_weight)[:2]
+            covariates = None
+        table, names = self._table(X, covariates), self._gaussian.names
         is_matrix = is_precomputed(getattr(self, "covariance", None))
         if not (is_matrix and looks_like_covariance(Table.read(X).values)):
             return self.gaussian_.score(table, sample_weight)
@@ -232,6 +267,11 @@ class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, Estimator):
             "Existence": solution.existence.verdict.replace("_", " "),
             "Converged": f"{outcome} (optimality residual {solution.kkt_residual:.1e})",
         }
+        if self.n_factors_:
+            facts["Hidden factors"] = f"{self.n_factors_}, by {rounded_repr(solution.latent)}"
+        if adjustment := self._gaussian._adjustment:
+            columns = range(len(adjustment.design.levels))
+            facts["Covariates"] = describe_columns(columns, adjustment.design.names)
         if coupling := getattr(self, "coupling_", None):
             facts["Coupling"] = f"{rounded_repr(coupling)}, with the other groups"
         if selection := getattr(self, "selection_", None):
@@ -243,7 +283,8 @@ class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     def _sample_facts(self) -> dict[str, str]:
         facts, margins = {}, self._gaussian._margins
-        if margins is not None and (margins.linear.any() or margins.noise.any()):
+        is_ordinal = margins is not None and (margins.linear.any() or margins.noise.any())
+        if margins is not None and is_ordinal and "truncated" not in repr(self._method):
             facts["Ordinal"] = describe_ordinal(margins.noise > 0, self._solution.names)
         if (sample := self._sample_summary()).n_samples is not None:
             facts["Samples"] = describe_samples(sample.n_samples, sample.sizes)

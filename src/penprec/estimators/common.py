@@ -8,7 +8,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from penprec.estimators import storage
-from penprec.moments.methods import allows_nan
+from penprec.moments.chunked import Chunked
+from penprec.moments.methods import allows_nan, is_precomputed, with_covariates
+from penprec.moments.table import is_chunked
 from penprec.penalties.base import Parameters
 
 
@@ -28,6 +30,19 @@ class Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = allows_nan(getattr(self, "covariance", None))
         return tags
+
+    @property
+    def _method(self) -> Any:
+        """The value of `covariance`, for the estimators that have none too."""
+        covariance = getattr(self, "covariance", None)
+        return "empirical" if covariance is None else covariance
+
+    def _input(self, X: Any, covariates: Any) -> Any:
+        """Forget the last fit, so that a failure leaves none, and attach the covariates."""
+        self._forget_fit()
+        if is_chunked(X) and not is_precomputed(self._method):
+            return Chunked(X, covariates)
+        return with_covariates(X, covariates, self._method)
 
     def _forget_fit(self) -> None:
         if lost := [

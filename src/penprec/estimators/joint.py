@@ -22,6 +22,7 @@ from penprec.joint.problem import JointProblem
 from penprec.joint.samples import GroupedRows, needs_common_mean
 from penprec.joint.solution import JointSolution
 from penprec.moments import Moments, read_table
+from penprec.moments.chunked import Chunked
 from penprec.moments.methods import is_precomputed
 from penprec.penalties import L1, Fused, Group
 from penprec.typing import Floats
@@ -85,7 +86,14 @@ class JointPrecision(Estimator):
     max_iter: int = MAX_ITER
 
     @shows_progress
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, n_samples: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        n_samples: Any = None,
+        covariates: Any = None,
+    ) -> Self:
         """Fit the model.
 
         Parameters
@@ -98,18 +106,21 @@ class JointPrecision(Estimator):
             As in `PenalisedPrecision.fit`.
         n_samples : sequence of float, optional
             The groups' sizes, with covariance="precomputed".
+        covariates : array-like of shape (n, q), or names of columns of X, optional
+            What to regress out first. A data frame may have categorical columns. Each group has
+            its own regression, unless they have a common mean.
 
         Returns
         -------
         self
         """
-        self._forget_fit()
+        data = self._input(X, covariates)
         if not is_precomputed(self.covariance):
             if n_samples is not None:
                 raise ValueError(
                     'n_samples goes with covariance="precomputed"; data have their own.'
                 )
-            rows = self._read_rows(X, y, sample_weight)
+            rows = self._read_rows(data, y, sample_weight)
             groups, labels = rows.moments(), rows.groups.labels
         elif sample_weight is not None:
             raise ValueError('sample_weight needs data, but covariance is "precomputed".')
@@ -131,7 +142,7 @@ class JointPrecision(Estimator):
         return groups.require_several("For one group, use PenalisedPrecision.")
 
     def _read_rows(self, X: Any, y: Any, sample_weight: Any) -> GroupedRows:
-        table = read_table(X, self.covariance)
+        table = read_table(X.X if isinstance(X, Chunked) else X, self.covariance)
         groups, weights = (
             self._read_labels(y, len(table)),
             check_sample_weight(sample_weight, len(table)),
@@ -245,20 +256,20 @@ class JointPrecision(Estimator):
             precision_difference=values[rows, first] - values[rows, second],
         )
 
-    def score_samples(self, X: Any, y: Any) -> Floats:
+    def score_samples(self, X: Any, y: Any, covariates: Any = None) -> Floats:
         """Return the log density of each row under its own group's model."""
         check_is_fitted(self)
         models = list(self.networks_.values())
-        table = models[0]._table(X)
+        table = models[0]._table(X, covariates)
         groups, densities = Groups.read(y, len(table)), np.empty(len(table))
         for label, rows in zip(groups.labels, groups.rows(), strict=True):
             model = models[self._position(label)]
             densities[rows] = model.gaussian_.score_samples(table.take(rows))
         return densities
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, covariates: Any = None) -> float:
         """Return the mean of `score_samples`."""
-        densities = self.score_samples(X, y)
+        densities = self.score_samples(X, y, covariates)
         weights = check_sample_weight(sample_weight, len(densities))
         return float(np.average(densities, weights=weights))
 

@@ -147,12 +147,19 @@ class JointPrecisionCV(JointSelector):
     n_jobs: int | None = None
 
     @shows_progress
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        covariates: Any = None,
+    ) -> Self:
         """Choose both strengths and fit the model.
 
         Parameters
         ----------
-        X, y, sample_weight
+        X, y, sample_weight, covariates
             As in `JointPrecision.fit`.
         groups : array-like of shape (n,), optional
             Labels of dependent rows, such as one person's, for the splitter.
@@ -161,13 +168,13 @@ class JointPrecisionCV(JointSelector):
         -------
         self
         """
-        self._forget_fit()
+        data = self._input(X, covariates)
         if is_precomputed(self.covariance):
             raise ValueError(
                 'JointPrecisionCV resamples rows, which covariance="precomputed" does not have. '
                 "Pass the data, or use JointPrecisionIC with n_samples."
             )
-        rows = self._read_rows(X, y, sample_weight)
+        rows = self._read_rows(data, y, sample_weight)
         moments, bind = rows.moments(), partial(self._bind, rows.groups.labels)
         problem, positions = bind(moments), np.arange(len(rows.table))
         variances = pooled_variances(moments, problem.weights)

@@ -7,7 +7,7 @@ from penprec._utils.progress import shows_progress
 from penprec.api import solve
 from penprec.core.problem import MAX_ITER, Diagonal
 from penprec.estimators.base import GaussianEstimator
-from penprec.penalties import L1
+from penprec.penalties import L1, LowRank
 from penprec.typing import Penalise
 
 
@@ -17,6 +17,7 @@ class Penalised(GaussianEstimator):
 
     penalty: Any = field(default=L1(0.01), kw_only=False)
     diagonal: Diagonal = None
+    latent: LowRank | None = None
     penalise: Penalise = "precision"
     covariance: Any = "empirical"
     standardise: bool = False
@@ -40,13 +41,15 @@ class PenalisedPrecision(Penalised):
     diagonal : DiagonalPenalty or "auto", optional
         The penalty on each diagonal entry. "auto" adds a weak one only where the estimate is
         not proved to exist without it.
+    latent : LowRank, optional
+        Hidden factors: Θ is then a sparse part, which the penalties see, less a low-rank one.
     penalise : {"precision", "partial_correlation"}, default="precision"
         What `penalty` applies to.
     covariance : str or callable, default="empirical"
         How S is computed from X: "empirical"; "pairwise" or "em" for data with gaps; "spearman",
         "kendall", "normal_scores" or "polychoric", which also allow gaps and put the results on a
-        latent standard normal scale; or a function of the rows. "precomputed" takes X for S.
-        See `penprec.moments`.
+        latent standard normal scale, as "truncated" does for zero-inflated columns; "clr" for
+        compositions; or a function of the rows. "precomputed" takes X for S. See `penprec.moments`.
     standardise : bool, default=False
         Whether to penalise on the correlation scale. Results are in the data's units either way.
     existence : {"require", "local"}, default="require"
@@ -70,6 +73,8 @@ class PenalisedPrecision(Penalised):
         The estimate, sparse.
     adjacency_, n_edges_ : ndarray of bool of shape (p, p), and int
         The graph, and its number of edges.
+    sparse_part_, loadings_, n_factors_ : ndarray of shape (p, p), of shape (p, r), and int
+        With hidden factors, `precision_` is `sparse_part_ - loadings_ @ loadings_.T`.
     gaussian_ : Gaussian
         The fitted law, to which the tables, samples and scores are delegated.
     location_ : ndarray of shape (p,)
@@ -95,11 +100,24 @@ class PenalisedPrecision(Penalised):
 
     @shows_progress
     def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, n_samples: float | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        n_samples: float | None = None,
+        covariates: Any = None,
     ) -> Self:
         start = vars(self).get("solution_") if self.warm_start else None
-        moments = self._begin_fit(X, sample_weight, n_samples)
-        names = "diagonal", "penalise", "standardise", "existence", "general_position", "tol"
+        moments = self._begin_fit(self._input(X, covariates), sample_weight, n_samples)
+        names = (
+            "diagonal",
+            "latent",
+            "penalise",
+            "standardise",
+            "existence",
+            "general_position",
+            "tol",
+        )
         options = {name: getattr(self, name) for name in (*names, "max_iter")}
         options["init"] = start if start and start.entries.size == moments.n_features else None
         return self._end_fit(X, moments, solve(moments, self.penalty, **options))

@@ -9,23 +9,27 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.model_selection import KFold, PredefinedSplit
 from sklearn.utils import _safe_indexing, indexable
 
 from penprec._utils.progress import shows_progress
-from penprec._utils.validation import as_generator, check_choice, check_sample_weight
+from penprec._utils.validation import as_generator, check_choice, check_number, check_sample_weight
 from penprec.core import Options, Problem, Solution
 from penprec.core.problem import Diagonal
 from penprec.estimators.penalised import Penalised, PenalisedPrecision
 from penprec.fitting import PathSolver
-from penprec.moments import Moments, read_table
+from penprec.latent.fitting import LatentPath, path_solver
+from penprec.moments import Moments, Table, read_table
+from penprec.moments.chunked import COUNTED, Chunked, FoldOf
 from penprec.moments.methods import is_precomputed
-from penprec.penalties import L1, Penalty
+from penprec.penalties import L1, LowRank, Penalty
 from penprec.selection.choice import Choice, explain_extremes
 from penprec.selection.criteria import Criterion, minimise_criterion
-from penprec.selection.cv import cross_validate, make_folds, split_rows
+from penprec.selection.cv import cross_validate, fold_numbers, make_folds, split_rows
 from penprec.selection.edge_count import match_edges, read_target
 from penprec.selection.global_test import finds_dependence
 from penprec.selection.grid import GridOptions
+from penprec.selection.rank import choose_rank, choose_rank_by_folds
 from penprec.selection.refit import refit_on_graph
 from penprec.selection.samples import Dataset, MakePath, with_noise_weights
 from penprec.selection.stars import LARGEST_SHARE, draw_subsamples, select_stable
@@ -33,9 +37,9 @@ from penprec.typing import Floats, Indices
 
 
 def _make_path(
-    problem: dict[str, Any], options: Options, moments: Moments, penalty: Penalty
+    problem: dict[str, Any], options: Options, latent: Any, moments: Moments, penalty: Penalty
 ) -> PathSolver:
-    return PathSolver(Problem.bind(moments, penalty, **problem), options)
+    return path_solver(Problem.bind(moments, penalty, **problem), options, latent)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -51,13 +55,29 @@ class Selector(Penalised):
         raise NotImplementedError
 
     def _fit(self, moments: Moments) -> Solution:
-        whole = self._make_path(moments, self._weighted_penalty(moments))
-        return self._adopt(moments, self._choose(whole))
+        latent = self._latent_for(moments)
+        whole = self._path_maker(latent)(moments, self._weighted_penalty(moments))
+        return self._adopt(moments, self._choose(whole), latent)
 
     @property
-    def _make_path(self) -> MakePath:
+    def _rank_is_open(self) -> bool:
+        return isinstance(self.latent, LowRank) and self.latent == LowRank()
+
+    def _latent_for(self, moments: Moments) -> LowRank | None:
+        """Return `latent`, with its rank chosen by this selector's criterion, or else by EBIC."""
+        if not self._rank_is_open:
+            return self.latent
+        criterion = Criterion(
+            moments, getattr(self, "criterion", "ebic"), getattr(self, "gamma", 0.5), "refit"
+        )
+        penalty = self._weighted_penalty(moments)
+        return choose_rank(lambda latent: self._path_maker(latent)(moments, penalty), criterion)
+
+    def _path_maker(self, latent: LowRank | None) -> MakePath:
         names = "diagonal", "penalise", "standardise", "general_position"
-        return partial(_make_path, {name: getattr(self, name) for name in names}, self._options)
+        return partial(
+            _make_path, {name: getattr(self, name) for name in names}, self._options, latent
+        )
 
     @property
     def _options(self) -> Options:
@@ -76,20 +96,22 @@ class Selector(Penalised):
         options = {each.name: getattr(self, each.name) for each in fields(Penalised)}
         return PenalisedPrecision(**options | changes)
 
-    def _adopt(self, moments: Moments, choice: Choice) -> Solution:
+    def _adopt(self, moments: Moments, choice: Choice, latent: LowRank | None) -> Solution:
         """Set the attributes of a choice, and return its final fit."""
         solution, alpha = choice.solution, choice.selection.alpha
         penalty = replace(self._weighted_penalty(moments), **choice.shape or {}).with_alpha(alpha)
-        best = self._estimator(penalty=penalty)
+        best = self._estimator(penalty=penalty, latent=latent)
         if not isinstance(self, PenalisedPrecisionEdges):
             explain_extremes(choice)
         if self.refit_unpenalised:
             solution = refit_on_graph(moments, self._options, solution)
-            best.set_params(penalty=solution.penalty, diagonal=None, existence="require")
+            best.set_params(
+                penalty=solution.penalty, diagonal=None, existence="require", latent=solution.latent
+            )
         solution.warn_unless_converged(self._options)
         self.selection_, self.cv_results_ = choice.selection, deepcopy(choice.results)
         self.alpha_, self.alphas_, self.penalty_ = alpha, choice.selection.alphas.copy(), penalty
-        self.best_estimator_ = best
+        self.best_estimator_, self.latent_ = best, latent
         if choice.path is not None:
             self.path_ = choice.path
         return solution
@@ -114,17 +136,20 @@ class GridSelector(Selector):
         return GridOptions(self.alphas, self.alpha_min_ratio, self.early_stopping, self.global_test)
 
     def _begin_resampling(self, X: Any, sample_weight: Any) -> tuple[Moments, Dataset]:
-        self._forget_fit()
+        """Read what `_input` returned, and keep its rows."""
         if is_precomputed(self.covariance):
             raise ValueError(
                 f'{type(self).__name__} resamples rows, which covariance="precomputed" does not '
                 "have. Pass the data, or use PenalisedPrecisionIC with n_samples."
             )
-        table = read_table(X, self.covariance)
+        table = read_table(X.X if isinstance(X, Chunked) else X, self.covariance)
         moments = self._moments(table, sample_weight, None)
         weights = check_sample_weight(sample_weight, len(table))
-        fitting = moments.variances, self._make_path, self._weighted_penalty(moments)
-        return moments, Dataset(table, *fitting, self.covariance, weights, self.assume_centered)
+        return moments, self._dataset(moments, table, self.covariance, weights)
+
+    def _dataset(self, moments: Moments, table: Table, covariance: Any, weights: Any) -> Dataset:
+        fitting = moments.variances, self._path_maker(None), self._weighted_penalty(moments)
+        return Dataset(table, *fitting, covariance, weights, self.assume_centered)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -156,7 +181,8 @@ class PenalisedPrecisionCV(GridSelector):
         in rotation, which suits sorted files and time series. With `groups`, it is GroupKFold.
     scoring : callable, optional
         ``scoring(estimator, X_test)``, where greater is better. It also gets `y` and
-        `sample_weight` for those rows, if `fit` did. By default, the mean log-likelihood.
+        `sample_weight` and `covariates` for those rows, if `fit` did. By default, the mean
+        log-likelihood.
     rule : {"best", "one_se"}, default="best"
         "one_se" takes the largest alpha whose score is within one standard error of the best.
     n_jobs : int, optional
@@ -170,6 +196,9 @@ class PenalisedPrecisionCV(GridSelector):
         "auto" adds a weak diagonal penalty to just those fits not proved to exist without it.
     standardise : bool, default=True
         Whether to penalise on the correlation scale. Results are in the data's units either way.
+    latent : LowRank, optional
+        Hidden factors. Under `LowRank()` their number is chosen too: by the folds in
+        cross-validation, and otherwise by the information criterion, which is the EBIC by default.
     penalise, covariance, existence, general_position, assume_centered, tol, max_iter
         As in `PenalisedPrecision`.
 
@@ -177,8 +206,8 @@ class PenalisedPrecisionCV(GridSelector):
     ----------
     alpha_ : float
         The chosen alpha.
-    penalty_ : Penalty
-        The penalty at that alpha.
+    penalty_, latent_ : Penalty, and LowRank or None
+        The penalty at that alpha, and the hidden factors' with any chosen rank.
     alphas_ : ndarray
         The candidates that were scored, from the largest to the smallest.
     selection_ : Selection
@@ -205,12 +234,19 @@ class PenalisedPrecisionCV(GridSelector):
     n_jobs: int | None = None
 
     @shows_progress
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        covariates: Any = None,
+    ) -> Self:
         """Choose the penalty and fit the model.
 
         Parameters
         ----------
-        X, sample_weight
+        X, sample_weight, covariates
             As in `PenalisedPrecision.fit`.
         y : array-like of shape (n,), optional
             Passed to the splitter and to `scoring`.
@@ -221,7 +257,14 @@ class PenalisedPrecisionCV(GridSelector):
         -------
         self
         """
-        moments, rows = self._begin_resampling(X, sample_weight)
+        if isinstance(data := self._input(X, covariates), Chunked):
+            reduced = data.reduce(self.covariance, sample_weight, self._fold_of_chunks(groups))
+            moments = reduced.moments(self.covariance, self.assume_centered)
+            rows = self._dataset(moments, reduced.table, COUNTED, reduced.weights)
+            splits = PredefinedSplit(reduced.folds).split()
+        else:
+            moments, rows = self._begin_resampling(data, sample_weight)
+            splits = self._split(rows.table.values, y, groups)
         scorer = None
         if self.scoring is not None:
             if not callable(self.scoring):
@@ -229,15 +272,41 @@ class PenalisedPrecisionCV(GridSelector):
                     "scoring must be a function of (estimator, X_test), or None for the held-out "
                     f"log-likelihood, not {self.scoring!r}."
                 )
-            data, targets = indexable(X, y)
-            scorer = _Scorer(self.scoring, self._estimator(), data, targets, rows.weights)
-        splits = self._split(rows.table.values, y, groups)
+            is_apart = rows.table.design is not None and not rows.table.design.is_in_rows
+            data, targets, Z = indexable(X, y, covariates if is_apart else None)
+            scorer = _Scorer(self.scoring, self._estimator(), data, targets, rows.weights, Z)
         folds = make_folds(rows, splits, scorer)
         # A user's score has its own aims, so the global test does not overrule it.
         candidates = replace(self._candidates, global_test=self.global_test and scorer is None)
         options = self.shapes, self.rule, self.n_jobs, self.progress
-        choice = cross_validate(moments, folds, candidates, *options)
-        return self._end_fit(X, moments, self._adopt(moments, choice))
+
+        def choose(latent: LowRank | None) -> Choice:
+            own = replace(rows, make_path=self._path_maker(latent))
+            return cross_validate(
+                moments, [replace(each, rows=own) for each in folds], candidates, *options
+            )
+
+        latent, choice = (
+            choose_rank_by_folds(choose, moments)
+            if self._rank_is_open
+            else (self.latent, choose(self.latent))
+        )
+        return self._end_fit(X, moments, self._adopt(moments, choice, latent))
+
+    def _fold_of_chunks(self, groups: Any) -> FoldOf:
+        is_blocks = type(self.cv) is KFold and not self.cv.shuffle
+        if (
+            not (is_blocks or isinstance(self.cv, Integral | None))
+            or self.scoring
+            or groups is not None
+        ):
+            raise ValueError(
+                "`scoring`, `groups` and most splitters need all the rows at once, but X is a Dask "
+                "collection. Pass an integer or an unshuffled KFold as cv, or pass X.compute()."
+            )
+        n_folds = self.cv.n_splits if is_blocks else 5 if self.cv is None else self.cv
+        check_number("cv", n_folds, 2, integer=True)
+        return partial(fold_numbers, n_folds=n_folds, in_blocks=is_blocks)
 
     def _split(self, data: Floats, y: Any, groups: Any) -> Iterable[tuple[Any, Any]]:
         return split_rows(self.cv, data, y, groups)
@@ -252,12 +321,17 @@ class _Scorer:
     X: Any
     y: Any
     weights: Floats | None
+    covariates: Any
 
     def __call__(self, moments: Moments, test: Indices, solution: Solution) -> float:
         X = _safe_indexing(self.X, test)
-        estimator = clone(self.template).set_params(penalty=solution.penalty)
+        estimator = clone(self.template).set_params(
+            penalty=solution.penalty, latent=solution.latent
+        )
         targets = () if self.y is None else (_safe_indexing(self.y, test),)
         options = {} if self.weights is None else {"sample_weight": self.weights[test]}
+        if self.covariates is not None:
+            options["covariates"] = _safe_indexing(self.covariates, test)
         return self.scoring(estimator._end_fit(X, moments, solution), X, *targets, **options)
 
 
@@ -280,7 +354,7 @@ class PenalisedPrecisionIC(GridSelector):
         n ≥ 10p and every effective sample size is near n.
     penalty, alphas, alpha_min_ratio, early_stopping, global_test, progress
         As in `PenalisedPrecisionCV`.
-    refit_unpenalised, diagonal, standardise
+    refit_unpenalised, diagonal, standardise, latent
         As in `PenalisedPrecisionCV`.
     penalise, covariance, existence, general_position, assume_centered, tol, max_iter
         As in `PenalisedPrecision`.
@@ -308,7 +382,11 @@ class PenalisedPrecisionIC(GridSelector):
     likelihood: Literal["auto", "refit", "penalised"] = "auto"
 
     def _choose(self, whole: PathSolver) -> Choice:
-        criterion = Criterion(whole.problem.moments, self.criterion, self.gamma, self.likelihood)
+        # Shrinkage of the edges would be taken up by the factors, so their fits are scored
+        # refitted.
+        is_latent = isinstance(whole, LatentPath) and self.likelihood == "auto"
+        likelihood = "refit" if is_latent else self.likelihood
+        criterion = Criterion(whole.problem.moments, self.criterion, self.gamma, likelihood)
         options = self.progress, not self._is_resample
         return minimise_criterion(whole, self._candidates, criterion, *options)
 
@@ -336,7 +414,7 @@ class PenalisedPrecisionStARS(GridSelector):
         it defaults to the cores that BLAS may use. It does not change the result.
     penalty, alphas, alpha_min_ratio, early_stopping, global_test, progress
         As in `PenalisedPrecisionCV`.
-    refit_unpenalised, diagonal, standardise
+    refit_unpenalised, diagonal, standardise, latent
         As in `PenalisedPrecisionCV`.
     penalise, covariance, existence, general_position, assume_centered, tol, max_iter
         As in `PenalisedPrecision`.
@@ -365,7 +443,7 @@ class PenalisedPrecisionStARS(GridSelector):
     n_jobs: int | None = None
 
     @shows_progress
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:  # type: ignore[override]
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, covariates: Any = None) -> Self:  # type: ignore[override]
         """Choose alpha and fit the model.
 
         Parameters
@@ -376,12 +454,15 @@ class PenalisedPrecisionStARS(GridSelector):
             Ignored.
         sample_weight : array-like of shape (n,), optional
             A row of whole weight w can be drawn w times. Other weights stay with their rows.
+        covariates : array-like of shape (n, q), or names of columns of X, optional
+            What to regress out first. A data frame may have categorical columns.
 
         Returns
         -------
         self
         """
-        moments, rows = self._begin_resampling(X, sample_weight)
+        moments, rows = self._begin_resampling(self._input(X, covariates), sample_weight)
+        rows = replace(rows, make_path=self._path_maker(latent := self._latent_for(moments)))
         random = as_generator(self.random_state)
         inflation, size = float(np.mean(moments.sizes.inflation)), self.subsample_size
         options = self._candidates, self.threshold, self.n_jobs, self.progress
@@ -394,7 +475,7 @@ class PenalisedPrecisionStARS(GridSelector):
             can_grow = is_default and size <= LARGEST_SHARE * rows.n_rows - 1
             if choice.solution.n_edges or not (can_grow and finds_dependence(moments)):
                 break
-        solution, self.edge_frequencies_ = self._adopt(moments, choice), frequencies
+        solution, self.edge_frequencies_ = self._adopt(moments, choice, latent), frequencies
         return self._end_fit(X, moments, solution)
 
 
@@ -409,7 +490,7 @@ class PenalisedPrecisionEdges(Selector):
     n_edges : int or float, optional
         The number of edges or, as a float, their share of all pairs. By default, as many as there
         are variables.
-    penalty, refit_unpenalised, diagonal, standardise
+    penalty, refit_unpenalised, diagonal, standardise, latent
         As in `PenalisedPrecisionCV`.
     penalise, covariance, existence, general_position, assume_centered, tol, max_iter
         As in `PenalisedPrecision`.

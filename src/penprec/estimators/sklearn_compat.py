@@ -24,7 +24,7 @@ from penprec.estimators.base import GaussianEstimator
 from penprec.exceptions import ExistenceError
 from penprec.fitting import PathSolver, fit
 from penprec.moments import Moments, estimate, read_table
-from penprec.moments.methods import read_moments
+from penprec.moments.methods import read_moments, with_covariates
 from penprec.penalties import L1, Penalty
 from penprec.selection.choice import require_estimate
 from penprec.selection.cv import Fold, is_past_best_score, make_folds, score_columns
@@ -186,7 +186,7 @@ class GraphicalLasso(BaseGraphicalLasso):
     eps: float = EPS
     assume_centered: bool = False
 
-    def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
+    def fit(self, X: Any, y: Any = None, covariates: Any = None) -> Self:  # type: ignore[override]
         """Fit the model to data, or with covariance="precomputed" to a covariance matrix.
 
         Raises
@@ -194,7 +194,7 @@ class GraphicalLasso(BaseGraphicalLasso):
         ExistenceError
             Unless the estimate is proved to exist. The message gives the cause and remedies.
         """
-        moments = self._begin_fit(X, None, None)
+        moments = self._begin_fit(self._input(X, covariates), None, None)
         self._check_options()
         if not isinstance(self.alpha, Real) and hasattr(self.alpha, "__len__"):
             raise TypeError(
@@ -312,7 +312,7 @@ class GraphicalLassoCV(BaseGraphicalLasso):
     eps: float = EPS
     assume_centered: bool = False
 
-    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:  # type: ignore[override]
+    def fit(self, X: Any, y: Any = None, covariates: Any = None, **params: Any) -> Self:  # type: ignore[override]
         """Choose alpha and fit the model. `y` and `params`, such as `groups`, go to the splitter.
 
         Raises
@@ -320,14 +320,16 @@ class GraphicalLassoCV(BaseGraphicalLasso):
         ExistenceError
             If a column is constant. The message names it.
         """
-        moments = self._begin_fit(X, None, None)
+        self._forget_fit()
+        table = read_table(with_covariates(X, covariates, "empirical"))
+        moments = self._begin_fit(table, None, None)
         self._check_options()
         check_number("n_refinements", self.n_refinements, 1, integer=True)
         if get_config()["enable_metadata_routing"]:
             params = process_routing(self, "fit", **params).splitter.split
         make_path = partial(_lasso_path, Options(max(self.tol, min(10 * self.tol, FOLD_TOL))))
         fitting = moments.variances, make_path, L1()
-        rows = Dataset(read_table(X), *fitting, assume_centered=self.assume_centered)
+        rows = Dataset(table, *fitting, assume_centered=self.assume_centered)
         folds = make_folds(rows, check_cv(self.cv).split(rows.table.values, y, **params))
         with self._own_remedies():
             alphas, scores = self._search(make_path(moments, L1()), folds)
@@ -340,7 +342,7 @@ class GraphicalLassoCV(BaseGraphicalLasso):
     def get_metadata_routing(self) -> MetadataRouter:
         """Route the metadata given to `fit` to the splitter."""
         mapping = MethodMapping().add(caller="fit", callee="split")
-        router = MetadataRouter(owner=type(self).__name__)
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
         return router.add(splitter=check_cv(self.cv), method_mapping=mapping)
 
     def _search(self, whole: PathSolver, folds: Sequence[Fold]) -> tuple[Floats, Floats]:

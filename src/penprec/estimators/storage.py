@@ -32,7 +32,10 @@ from penprec.core.report import StatedReport
 from penprec.existence import ExistenceReport
 from penprec.joint.existence import JointReport
 from penprec.joint.solution import JointSolution
-from penprec.moments import Projected, Unadjusted
+from penprec.latent.solution import LatentSolution
+from penprec.moments import Projected, Rescaled, Unadjusted
+from penprec.moments.adjustment import Adjustment
+from penprec.moments.design import Design
 from penprec.moments.effective import EffectiveSizes, SizeRange
 from penprec.moments.margins import Margins
 from penprec.moments.summary import SampleSummary
@@ -46,6 +49,7 @@ FORMAT = 1
 _TYPES = {
     kind.__name__: kind
     for kind in (
+        Adjustment, Design, LatentSolution, Rescaled,
         EffectiveSizes, Gaussian, Labelled, ListedL1, Margins, Posterior, Projected, Result,
         SampleSummary, Selection, SizeRange, SolutionPath, SparseSymmetric, Spread, StatedReport,
         Unadjusted,

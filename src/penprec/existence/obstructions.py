@@ -107,6 +107,8 @@ class NullRay(Ray):
             cause = self._proportional_groups(problem)
         else:
             cause = f"{problem.columns(variables)} are linearly dependent, with rank {rank}"
+            if len(variables) == spectrum.p == rank + 1 and (self.coefficients > 0).all():
+                cause += ", as log-ratios and the parts of a total are however many rows there are"
         if n_samples is not None and n_samples <= spectrum.p:
             shortage = f"{n_samples:g} samples are too few for {spectrum.p} variables"
             if rank >= n_samples - 1:

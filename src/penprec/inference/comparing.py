@@ -18,11 +18,11 @@ from penprec._utils.progress import shows_progress, with_progress
 from penprec._utils.validation import check_choice, check_number
 from penprec.exceptions import ExistenceError, warn
 from penprec.inference.comparison import Comparison, FisherZ
-from penprec.inference.debiased import check_estimator, require_memory
+from penprec.inference.debiased import check_estimator, refuse_hidden_factors, require_memory
 from penprec.inference.nodewise import Nodewise
 from penprec.inference.refitting import map_refits, recording_warnings, seeded_clone, spawn_seeds
 from penprec.moments import Moments, Table, estimate, read_table
-from penprec.moments.methods import is_precomputed
+from penprec.moments.methods import is_precomputed, with_covariates
 from penprec.moments.serial import run_length
 from penprec.typing import Floats, Indices
 
@@ -40,6 +40,7 @@ def compare(
     *,
     method: Literal["auto", "debiased", "permutation"] = "auto",
     paired: Any = False,
+    covariates: Any = None,
     n_permutations: int = 1000,
     random_state: Any = None,
     n_jobs: int | None = None,
@@ -65,6 +66,8 @@ def compare(
     paired : bool or array-like of shape (n,), default=False
         The subject of each row, if subjects occur in several groups. True says that every group
         lists the same subjects in the same order. Labels are then shuffled within subjects.
+    covariates : array-like of shape (n, q), or names of columns of X, optional
+        As in `PenalisedPrecision.fit`. Each group has its own regression.
     n_permutations : int, default=1000
         How many shuffles to draw. With heavy tails, "debiased" draws them too, for `p_value` alone.
     random_state, n_jobs, progress
@@ -90,7 +93,7 @@ def compare(
     check_number("n_permutations", n_permutations, 1, integer=True)
     if is_precomputed(covariance := getattr(estimator, "covariance", "empirical")):
         raise ValueError('compare needs rows, which covariance="precomputed" does not have.')
-    table = read_table(X, covariance)
+    table = read_table(with_covariates(X, covariates, covariance), covariance)
     if table.n_features < 2:
         raise ValueError("X has 1 column, so there is no edge to compare.")
     require_memory(table.n_features, "compare")
@@ -101,6 +104,8 @@ def compare(
     with one_blas_thread():
         models = plan.fit(groups.codes, np.random.default_rng(first), is_resample=False)
         moments = plan.moments(groups.codes)
+    for model in models:
+        refuse_hidden_factors(model)
     holds = moments[0].method == "empirical" and plan.subjects is None
     if method == "debiased" and not holds:
         raise ValueError(

@@ -205,3 +205,14 @@ def require_memory(size: int, function: str) -> None:
     """Refuse to de-bias more variables than fit in memory."""
     remedy = "Fit the variables of interest, with their neighbours, on their own."
     require_matrices(_PEAK_MATRICES, size, function, remedy)
+
+
+def refuse_hidden_factors(fitted: Any) -> None:
+    """De-biasing estimates the precision of the observed variables, which is not their graph."""
+    if fitted.n_factors_:
+        raise ValueError(
+            "De-biased standard errors do not hold for the sparse part of a fit with hidden "
+            "factors. "
+            "The bootstrap gives each edge's frequency and spread. If the factors can be measured, "
+            "pass them as covariates."
+        )

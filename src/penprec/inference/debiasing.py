@@ -5,10 +5,15 @@ from typing import Any, Literal
 from sklearn.utils.validation import check_is_fitted
 
 from penprec._utils.validation import check_choice
-from penprec.inference.debiased import Debiased, check_estimator, require_memory
+from penprec.inference.debiased import (
+    Debiased,
+    check_estimator,
+    refuse_hidden_factors,
+    require_memory,
+)
 from penprec.inference.nodewise import Nodewise
 from penprec.moments import Moments
-from penprec.moments.methods import is_precomputed
+from penprec.moments.methods import is_precomputed, with_covariates
 
 _PLAIN_FIT = (
     'Use penprec.inference.bootstrap, or refit on complete rows with covariance="empirical".'
@@ -20,6 +25,7 @@ def debias(
     X: Any = None,
     *,
     sample_weight: Any = None,
+    covariates: Any = None,
     refit: bool = True,
     variance: Literal["auto", "sandwich", "gaussian"] = "auto",
 ) -> Debiased:
@@ -34,7 +40,7 @@ def debias(
     estimator : fitted estimator
         Fitted on complete rows with covariance="empirical", or on a precomputed sample covariance
         with `n_samples`.
-    X, sample_weight : array-like, optional
+    X, sample_weight, covariates : array-like, optional
         What the estimator was fitted on. Only one that was pickled or loaded needs them.
     refit : bool, default=True
         Whether to start from a regression of each variable on its neighbours, which are chosen
@@ -51,7 +57,7 @@ def debias(
     ------
     ValueError
         If the standard errors do not hold: for rank, polychoric, pairwise, EM or callable
-        covariances, or an unknown sample size.
+        covariances, hidden factors, or an unknown sample size.
 
     Examples
     --------
@@ -66,7 +72,12 @@ def debias(
     check_is_fitted(estimator)
     check_choice("refit", refit, (True, False))
     require_memory(estimator.n_features_in_, "debias")
-    moments = _fitted_moments(estimator, X, sample_weight)
+    refuse_hidden_factors(estimator)
+    moments = _fitted_moments(
+        estimator,
+        X if X is None else with_covariates(X, covariates, estimator._method),
+        sample_weight,
+    )
     _check_method(moments)
     check_choice("variance", variance, ("auto", "sandwich", "gaussian"))
     if variance == "sandwich" and moments.observations is None:
@@ -98,7 +109,7 @@ def _fitted_moments(estimator: Any, X: Any, sample_weight: Any) -> Moments:
     if not summary.matches(moments):
         raise ValueError(
             "X is not what the model was fitted on. Pass the same rows and columns, in the same "
-            "order, with the same sample_weight."
+            "order, with the same sample_weight and covariates."
         )
     return moments
 

@@ -14,7 +14,7 @@ from penprec._utils.parallel import one_blas_thread
 from penprec._utils.progress import with_progress
 from penprec._utils.validation import check_choice, check_number, check_sample_weight
 from penprec.exceptions import warn
-from penprec.inference.debiased import check_estimator, require_memory
+from penprec.inference.debiased import check_estimator, refuse_hidden_factors, require_memory
 from penprec.inference.nodewise import Nodewise
 from penprec.inference.refitting import map_refits, recording_warnings, seeded_clone, spawn_seeds
 from penprec.inference.resampled import (
@@ -25,7 +25,7 @@ from penprec.inference.resampled import (
     ResampledVariance,
 )
 from penprec.moments import Table, read_table
-from penprec.moments.methods import is_precomputed
+from penprec.moments.methods import is_precomputed, with_covariates
 from penprec.moments.observations import are_whole
 from penprec.moments.serial import run_length
 from penprec.typing import Floats, Indices
@@ -41,6 +41,7 @@ def bootstrap(
     y: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
+    covariates: Any = None,
     random_state: Any = None,
     n_jobs: int | None = None,
     progress: bool = True,
@@ -66,6 +67,8 @@ def bootstrap(
         Labels of dependent rows, such as one person's or one month's, which are drawn together.
         A cross-validated estimator's splitter gets them too. Without groups, a time series is
         drawn in runs of consecutive rows.
+    covariates : array-like of shape (n, q), or names of columns of X, optional
+        As in `PenalisedPrecision.fit`. They are regressed out again in each resample.
     random_state : int, Generator or RandomState, optional
         Seeds the resamples, and the estimator if its own `random_state` is None.
     n_jobs : int, optional
@@ -90,6 +93,7 @@ def bootstrap(
     check_estimator(estimator, "bootstrap")
     check_number("n_resamples", n_resamples, 2, integer=True)
     check_choice("progress", progress, (True, False))
+    X = with_covariates(X, covariates, estimator._method)
     plan = _Plan.of(estimator, X, y, sample_weight, groups)
     first, *seeds = spawn_seeds(random_state, n_resamples + 1)
     with one_blas_thread():
@@ -110,6 +114,7 @@ def _resampled_variance(whole: Any) -> ResampledVariance | str:
     try:
         if whole.n_features_in_ > MOST_VARIABLES:
             return f"They are dense, and are computed for up to {MOST_VARIABLES:,} variables."
+        refuse_hidden_factors(whole)
         require_memory(whole.n_features_in_, "bootstrap")
         return ResampledVariance(Nodewise.of(whole._data.kept()))
     except (ValueError, MemoryError) as error:

@@ -8,7 +8,8 @@ import numpy as np
 from penprec._utils.groups import Groups
 from penprec._utils.validation import check_choice
 from penprec.moments import Moments, Table, estimate
-from penprec.moments.holdout import deviations
+from penprec.moments.holdout import deviations_from
+from penprec.moments.methods import find_method
 from penprec.selection.samples import part_moments
 from penprec.typing import Floats, Indices
 
@@ -55,7 +56,7 @@ class GroupedRows:
                     f"each needs at least {_FEWEST_RANKED} rows and there is no common mean. "
                     f'{self._smallest(members)} Merge groups, or use covariance="empirical".'
                 )
-            table = Table(deviations(common, table), table.names)
+            table = Table(deviations_from(common, table), table.names)
         found = []
         for own, label in zip(members, self.groups.labels, strict=True):
             if not len(own) and variances is not None and common is not None:
@@ -76,15 +77,22 @@ class GroupedRows:
                     f"{_FEWEST_RANKED}. Merge groups."
                 )
             if self.has_common_mean and common is not None:
-                moments = replace(moments, location=common.location, categories=common.categories)
+                moments = replace(
+                    moments,
+                    location=common.location,
+                    categories=common.categories,
+                    adjustment=common.adjustment,
+                    method=common.method,
+                )
             found.append(moments)
         return found
 
     def _estimate(
         self, table: Table, rows: Indices, variances: Floats | None, name: str
     ) -> Moments:
+        is_transformed = table is not self.table and find_method(self.covariance).is_log_ratio
         options = (
-            self.covariance,
+            "empirical" if is_transformed else self.covariance,
             self.weights_of(rows),
             self.assume_centered or table is not self.table,
         )

@@ -2,6 +2,7 @@
 
 from penprec.moments.base import Moments
 from penprec.moments.functions import (
+    clr,
     em,
     empirical,
     kendall,
@@ -9,17 +10,21 @@ from penprec.moments.functions import (
     pairwise,
     polychoric,
     spearman,
+    truncated,
 )
 from penprec.moments.holdout import held_out
 from penprec.moments.methods import Unadjusted, estimate, read_table
 from penprec.moments.projection import Projected, project
+from penprec.moments.rescaling import Rescaled
 from penprec.moments.table import Table
 
 __all__ = [
     "Moments",
     "Projected",
+    "Rescaled",
     "Table",
     "Unadjusted",
+    "clr",
     "em",
     "empirical",
     "estimate",
@@ -31,4 +36,5 @@ __all__ = [
     "project",
     "read_table",
     "spearman",
+    "truncated",
 ]

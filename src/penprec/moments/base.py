@@ -8,6 +8,7 @@ import numpy as np
 
 from penprec._utils.attributes import lazy
 from penprec._utils.validation import check_covariance, check_number
+from penprec.moments.adjustment import Adjustment
 from penprec.moments.effective import EffectiveSizes
 from penprec.moments.margins import Margins
 from penprec.moments.observations import Observations
@@ -49,7 +50,10 @@ class Moments(Variances):
     is_adjusted : bool
         Whether the rows may be worth fewer observations than `n_samples`.
     n_regressors : int
-        How many coefficients were fitted to each column: 1 for its mean, or 0 if that is known.
+        How many coefficients were fitted to each column: 1 for its mean, or 0 if that is known,
+        and one for each degree of freedom of any covariates.
+    adjustment : Adjustment, optional
+        The regression on the covariates, whose residuals the matrix describes.
     """
 
     given: Floats | None = field(default=None, repr=False)
@@ -64,6 +68,7 @@ class Moments(Variances):
     observations: Observations | None = field(default=None, repr=False)
     is_adjusted: bool = field(default=True, repr=False)
     n_regressors: int = field(default=1, repr=False)
+    adjustment: Adjustment | None = field(default=None, repr=False)
 
     @classmethod
     def from_matrix(

@@ -142,3 +142,41 @@ def em(X: Any, *, sample_weight: Any = None, assume_centered: bool = False) -> M
         In the data's units, and semidefinite.
     """
     return estimate(read_table(X, "em"), "em", sample_weight, assume_centered)
+
+
+def clr(X: Any, *, sample_weight: Any = None) -> Moments:
+    """Compute the covariance of the centred log-ratios of counts or shares.
+
+    A row of counts gets 1 added, as in SpiecEasi. Any other row that has a zero gets its smallest
+    positive part added.
+
+    Parameters
+    ----------
+    X, sample_weight
+        As in `empirical`. No value may be negative.
+
+    Returns
+    -------
+    Moments
+        Semidefinite and always singular, since each row's log-ratios add up to 0.
+    """
+    return estimate(read_table(X, "clr"), "clr", sample_weight)
+
+
+def truncated(X: Any, *, sample_weight: Any = None) -> Moments:
+    """Estimate the correlations of the normal variables behind zero-inflated columns.
+
+    This is the rank-based estimate for a truncated Gaussian copula, which SPRING uses. Without
+    zeros it is `kendall`.
+
+    Parameters
+    ----------
+    X, sample_weight
+        As in `empirical`, but X may have NaN for a missing value.
+
+    Returns
+    -------
+    Moments
+        A correlation matrix on the latent normal scale. It may be indefinite.
+    """
+    return estimate(read_table(X, "truncated"), "truncated", sample_weight)

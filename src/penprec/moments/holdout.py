@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 
 from penprec._utils.validation import check_sample_weight
+from penprec.moments.adjustment import Adjustment
 from penprec.moments.base import Moments
+from penprec.moments.compositions import log_ratios
+from penprec.moments.margins import Margins
 from penprec.moments.methods import read_table
 from penprec.moments.projection import semidefinite_root
 from penprec.moments.table import Table
@@ -42,22 +45,39 @@ def held_out(
     weights = check_sample_weight(sample_weight, len(table))
     weights = np.ones(len(table)) if weights is None else weights
     margins, total = train_moments.margins, float(weights.sum())
-    rows = deviations(train_moments, table)
+    rows = deviations_from(train_moments, table)
     noise = np.zeros(table.n_features) if margins is None else margins.noise
     rows, weights = rows[weights > 0], weights[weights > 0]
     if noise.any() or np.isnan(rows).any():
-        products = _mean_products(rows / train_moments.scale, weights, noise)
+        products = _mean_products(
+            rows / train_moments.scale, weights, noise / train_moments.scale**2
+        )
         factor = semidefinite_root(products, keep_trace=True) * train_moments.scale
     else:
         factor = np.multiply(rows, np.sqrt(weights / total)[:, None], order="C")
     return Moments(None, factor, total, train_moments.location, table.names)
 
 
-def deviations(moments: Moments, table: Table) -> Floats:
-    """Return rows as deviations from the mean of these moments, on their scale."""
-    if moments.margins is not None:
-        return moments.margins.latent(table.values)
-    return table.values - (0.0 if moments.location is None else moments.location)
+def deviations(
+    table: Table,
+    location: Floats | None,
+    margins: Margins | None,
+    adjustment: Adjustment | None,
+    is_log_ratio: bool,
+) -> Floats:
+    """Return new rows as deviations from a fit's mean, on that fit's scale."""
+    rows = log_ratios(table) if is_log_ratio else table.values
+    rows = (
+        rows - (0.0 if location is None else location) if margins is None else margins.latent(rows)
+    )
+    return rows if adjustment is None else rows - adjustment.shift(table)
+
+
+def deviations_from(moments: Moments, table: Table) -> Floats:
+    """Return the `deviations` from the mean of these moments."""
+    return deviations(
+        table, moments.location, moments.margins, moments.adjustment, moments.method == "clr"
+    )
 
 
 def _mean_products(rows: Floats, weights: Floats, noise: Floats) -> Floats:

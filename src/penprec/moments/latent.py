@@ -31,33 +31,39 @@ def spearman_moments(table: Table, weights: Weights | None, _: bool) -> Moments:
     """Return 2 sin(πρ/6) for Spearman's ρ."""
     levels = Levels.find(table.values, row_weights(table, weights))
     # Where ρ is 0 its variance is 1/n, and the transformation's slope is π/3.
-    rows = _rank_observations(levels, weights, np.full(table.n_features, 3 / math.pi))
+    rows = rank_observations(levels, weights, np.full(table.n_features, 3 / math.pi))
     rho = pairwise_correlation(rows.scores, rows.row_weights.values)
     matrix = 2 * np.sin(math.pi / 6 * rho)
-    return _from_matrix(matrix, table, rows, _rank_margins(levels), "spearman")
+    return from_matrix(matrix, table, rows, _rank_margins(levels), "spearman")
 
 
 def kendall_moments(table: Table, weights: Weights | None, _: bool) -> Moments:
     """Return sin(πτ/2) for Kendall's tau-b."""
     values = row_weights(table, weights)
     levels = Levels.find(table.values, values)
-    sizes, shares = levels.sizes, values / values.sum()
-    tau = np.zeros((table.n_features, table.n_features))
-    for column, codes in enumerate(levels.codes):
-        report_progress("correlating column {} of {}", column, table.n_features)
-        order = np.argsort(codes)[np.count_nonzero(codes < 0) :]
-        kendall_row(levels.codes, sizes, column, order, shares[order], tau[column])
+    sizes = levels.sizes
     # Where τ is 0, n times its variance is the product over the two columns of 2 var(h) / (the
     # share of untied pairs), with h = 2 · midrank − 1. The transformation's slope is π/2.
     untied = 1 - levels.average(levels.shares)
     spread = levels.average((2 * levels.midranks - 1) ** 2)
     efficiency = np.divide(untied, math.pi * spread, out=np.ones(len(sizes)), where=sizes > 1)
-    rows = _rank_observations(levels, weights, efficiency)
-    matrix = np.sin(math.pi / 2 * (tau + tau.T))
-    return _from_matrix(matrix, table, rows, _rank_margins(levels), "kendall")
+    rows = rank_observations(levels, weights, efficiency)
+    matrix = np.sin(math.pi / 2 * kendall_tau(levels, values))
+    return from_matrix(matrix, table, rows, _rank_margins(levels), "kendall")
 
 
-def _rank_observations(levels: Levels, weights: Weights | None, efficiency: Floats) -> Observations:
+def kendall_tau(levels: Levels, values: Floats) -> Floats:
+    """Return the matrix of tau-b, for rows with these weights."""
+    sizes, shares = levels.sizes, values / values.sum()
+    tau = np.zeros((len(sizes), len(sizes)))
+    for column, codes in enumerate(levels.codes):
+        report_progress("correlating column {} of {}", column, len(sizes))
+        order = np.argsort(codes)[np.count_nonzero(codes < 0) :]
+        kendall_row(levels.codes, sizes, column, order, shares[order], tau[column])
+    return tau + tau.T
+
+
+def rank_observations(levels: Levels, weights: Weights | None, efficiency: Floats) -> Observations:
     return Observations(levels.spread(levels.standardised(levels.midranks)), weights, efficiency)
 
 
@@ -72,9 +78,7 @@ def polychoric_moments(table: Table, weights: Weights | None, _: bool) -> Moment
             f"X has more than {_MOST_CATEGORIES} categories in "
             f"{describe_columns(long, table.names)}. Merge some, or pass them as numbers."
         )
-    thresholds = normal_quantile(levels.below)
-    thresholds[levels.starts[:-1]] = -np.inf
-    margins = _mixed_margins(levels, thresholds, ordinal)
+    thresholds, margins = _thresholds(levels), _mixed_margins(levels, ordinal)
     if not ordinal.any():
         return _correlate_scores(table, weights, levels, margins, "polychoric")
     # Where ρ is 0, an item's efficiency is the share of the latent variance that it keeps.
@@ -89,7 +93,7 @@ def polychoric_moments(table: Table, weights: Weights | None, _: bool) -> Moment
         earlier, row = items[:count], matrix[item]
         polychoric_row(levels.codes, levels.starts, thresholds, values, item, earlier, row)
         matrix[earlier, item] = row[earlier]
-    return _from_matrix(matrix, table, rows, margins, "polychoric")
+    return from_matrix(matrix, table, rows, margins, "polychoric")
 
 
 def _mixed_correlations(
@@ -117,7 +121,21 @@ def _rank_margins(levels: Levels) -> Margins:
     )
 
 
-def _mixed_margins(levels: Levels, thresholds: Floats, ordinal: Mask) -> Margins:
+def _thresholds(levels: Levels) -> Floats:
+    thresholds = normal_quantile(levels.below)
+    thresholds[levels.starts[:-1]] = -np.inf
+    return thresholds
+
+
+def level_means(levels: Levels) -> Floats:
+    """Return the mean of the latent normal variable within each level."""
+    thresholds = _thresholds(levels)
+    density = np.exp(-(thresholds**2) / 2) / math.sqrt(2 * math.pi)
+    ceilings = np.where(np.isinf(np.roll(thresholds, -1)), np.inf, np.roll(thresholds, -1))
+    return np.clip((density - np.roll(density, -1)) / levels.shares, thresholds, ceilings)
+
+
+def _mixed_margins(levels: Levels, ordinal: Mask) -> Margins:
     """Standardise continuous columns, and score each ordinal level by its latent mean.
 
     Dividing those means by their variance makes the score the latent variable plus an error that
@@ -126,9 +144,7 @@ def _mixed_margins(levels: Levels, thresholds: Floats, ordinal: Mask) -> Margins
     sizes, values = levels.sizes, levels.values
     low, high = values[levels.starts[:-1]], values[levels.starts[1:] - 1]
     places = (values - np.repeat(low, sizes)) / np.repeat(high - low + (sizes == 1), sizes)
-    density = np.exp(-(thresholds**2) / 2) / math.sqrt(2 * math.pi)
-    ceilings = np.where(np.isinf(np.roll(thresholds, -1)), np.inf, np.roll(thresholds, -1))
-    means = np.clip((density - np.roll(density, -1)) / levels.shares, thresholds, ceilings)
+    means = level_means(levels)
     reliability = np.where(ordinal, levels.average(means**2), 1.0)
     scores = np.where(
         np.repeat(ordinal, sizes),
@@ -144,12 +160,12 @@ def _correlate_scores(
     rows = Observations(levels.spread(margins.scores), weights)
     scores, values = rows.scores, rows.row_weights.values
     if np.isnan(scores).any():
-        return _from_matrix(pairwise_correlation(scores, values), table, rows, margins, method)
+        return from_matrix(pairwise_correlation(scores, values), table, rows, margins, method)
     factor = np.multiply(scores, np.sqrt(values / values.sum())[:, None], order="C")
     return with_gaps(None, factor, np.zeros(table.n_features), table, rows, method, margins)
 
 
-def _from_matrix(
+def from_matrix(
     matrix: Floats, table: Table, rows: Observations, margins: Margins, method: str
 ) -> Moments:
     matrix = finish_correlation(matrix, np.diff(margins.starts) > 1, table)

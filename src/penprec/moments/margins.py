@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtri
 
+from penprec.moments.coding import MAX_LEVELS
 from penprec.typing import Floats, Indices, Mask
 
 #: Values that differ by no more than this, relative to their size, differ by rounding.
@@ -118,7 +119,8 @@ class Margins(NamedTuple):
     def _knots(self, index: int, n_rows: float) -> Floats:
         span = slice(self.starts[index], self.starts[index + 1])
         values, scores, shares = self.values[span], self.scores[span], self.shares[span]
-        if self.noise[index] or len(values) <= 2:
+        is_coarse = len(values) <= MAX_LEVELS or (values == np.rint(values)).all()
+        if (self.noise[index] and is_coarse) or len(values) <= 2:
             return np.array([values, scores])
         if self.linear[index]:
             slope = (values[-1] - values[0]) / (scores[-1] - scores[0])

@@ -18,11 +18,15 @@ from penprec.exceptions import warn
 from penprec.moments import latent
 from penprec.moments.base import Moments
 from penprec.moments.coding import check_missing_codes
+from penprec.moments.compositions import as_log_ratios
 from penprec.moments.missing import em_moments
 from penprec.moments.observations import Observations, Weights
 from penprec.moments.pearson import complete_moments, paired_count, pairwise_moments, row_weights
 from penprec.moments.projection import Projected, project
-from penprec.moments.table import Table
+from penprec.moments.rescaling import Rescaled
+from penprec.moments.residuals import residual_moments
+from penprec.moments.table import Table, read_with_covariates
+from penprec.moments.truncated import truncated_moments
 
 Compute = Callable[[Table, Weights | None, bool], Moments]
 
@@ -40,6 +44,10 @@ class Method(NamedTuple):
     allows_nan: bool = True
     uses_ordinal: bool = False
     is_adjusted: bool = True
+    #: Whether the matrix is that of latent normal variables, from which covariates are removed.
+    is_latent: bool = False
+    #: Whether the rows are first turned into log-ratios.
+    is_log_ratio: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,12 +67,14 @@ class Unadjusted:
 
 METHODS = {
     "empirical": Method(complete_moments, allows_nan=False),
-    "spearman": Method(latent.spearman_moments),
-    "kendall": Method(latent.kendall_moments),
-    "normal_scores": Method(latent.normal_score_moments),
-    "polychoric": Method(latent.polychoric_moments, uses_ordinal=True),
+    "spearman": Method(latent.spearman_moments, is_latent=True),
+    "kendall": Method(latent.kendall_moments, is_latent=True),
+    "normal_scores": Method(latent.normal_score_moments, is_latent=True),
+    "polychoric": Method(latent.polychoric_moments, uses_ordinal=True, is_latent=True),
     "pairwise": Method(pairwise_moments),
     "em": Method(em_moments),
+    "clr": Method(complete_moments, allows_nan=False, is_log_ratio=True),
+    "truncated": Method(truncated_moments, is_latent=True),
 }
 
 
@@ -93,6 +103,12 @@ def find_method(covariance: Any) -> Method:
     if isinstance(covariance, Projected):
         inner = find_method(covariance.covariance)
         return inner._replace(compute=lambda *arguments: project(inner.compute(*arguments)))
+    if isinstance(covariance, Rescaled):
+        inner = find_method(covariance.covariance)
+        return inner._replace(
+            compute=lambda *arguments: covariance.apply(inner.compute(*arguments), *arguments),
+            is_latent=False,
+        )
     if isinstance(covariance, Unadjusted):
         return find_method(covariance.covariance)._replace(is_adjusted=False)
     # A function that wraps one of ours has its module and its name too.
@@ -108,6 +124,24 @@ def find_method(covariance: Any) -> Method:
         )
     options = ", ".join(repr(name) for name in [*METHODS, "precomputed"])
     raise ValueError(f"covariance must be one of {options} or a callable, not {covariance!r}.")
+
+
+def _takes_counts(method: Method) -> bool:
+    """Tell whether the data are so skewed that a lone large value is no sign of a code."""
+    return method.is_log_ratio or method.compute is truncated_moments
+
+
+def with_covariates(X: Any, covariates: Any, covariance: Any) -> Any:
+    """Return an estimator's input, with any covariates attached to its rows."""
+    if covariates is None:
+        return X
+    if is_precomputed(covariance):
+        raise ValueError('covariates need rows, which covariance="precomputed" does not have.')
+    table = read_with_covariates(X, covariates)
+    check_values(table, (method := find_method(covariance)).allows_nan)
+    if not _takes_counts(method):
+        check_missing_codes(table.values, table.names)
+    return table
 
 
 def read_table(X: Any, covariance: Any = "empirical") -> Table:
@@ -127,7 +161,7 @@ def read_table(X: Any, covariance: Any = "empirical") -> Table:
     method = find_method(covariance)
     table = Table.read(X)
     check_values(table, method.allows_nan)
-    if table is not X:
+    if table is not X and not _takes_counts(method):
         check_missing_codes(table.values, table.names)
     return table.with_ordinal_found() if method.uses_ordinal and table.ordinal is None else table
 
@@ -160,18 +194,25 @@ def estimate(
     check_choice("assume_centered", assume_centered, (True, False))
     weights = check_sample_weight(sample_weight, len(table))
     if weights is not None and not weights.all():
-        table, weights = replace(table, values=table.values[weights > 0]), weights[weights > 0]
+        table = replace(table.take(weights > 0), is_part=table.is_part)
+        weights = weights[weights > 0]
     if method.allows_nan and len(empty := np.flatnonzero(np.isnan(table.values).all(axis=0))):
         raise ValueError(
             f"X has only missing values in {describe_columns(empty, table.names)}. Drop such "
             "columns."
         )
     read = None if weights is None else Weights.read(weights, always_counts=not method.is_adjusted)
-    moments = method.compute(table, read, assume_centered)
+    table = as_log_ratios(table) if method.is_log_ratio else table
+    if table.covariates is None:
+        moments = method.compute(table, read, assume_centered)
+    else:
+        moments = residual_moments(method.compute, method.is_latent, table, read, assume_centered)
+    if method.is_log_ratio:
+        moments = replace(moments, method="clr")
     if method.is_adjusted and not assume_centered:
         return moments
-    n_means = int(not assume_centered or moments.margins is not None)
-    return replace(moments, is_adjusted=method.is_adjusted, n_regressors=n_means)
+    n_regressors = moments.n_regressors - (assume_centered and moments.margins is None)
+    return replace(moments, is_adjusted=method.is_adjusted, n_regressors=n_regressors)
 
 
 def read_moments(

@@ -17,6 +17,7 @@ from penprec._utils.validation import (
     is_frame,
 )
 from penprec.moments.coding import find_ordinal
+from penprec.moments.design import Design, check_alignment, split_by_names
 from penprec.typing import Floats, Mask, Names
 
 #: The labels of an ordered categorical column, lowest first, by the column's position.
@@ -47,6 +48,11 @@ def read_frame(X: Any, names: Names) -> tuple[Floats, Categories]:
         )
     categories = {i: each.categories for i, each in enumerate(columns) if each.categories}
     return as_real_matrix(np.array([each.values for each in columns]).T, "X", names), categories
+
+
+def is_chunked(X: Any) -> bool:
+    """Tell whether this is a Dask array or frame."""
+    return hasattr(type(X), "__dask_graph__") and hasattr(X, "to_delayed")
 
 
 def level_values(categories: Sequence[Any]) -> Floats:
@@ -105,6 +111,8 @@ class Table:
         The labels of each ordered categorical column, by the column's position.
     is_part : bool
         Whether these are only some of the rows, so that a pair without information is no news.
+    covariates, design : ndarray of shape (n, q) and Design, or None
+        The rows' regressors, and how they were made from the user's covariates.
     """
 
     values: Floats = field(repr=False)
@@ -112,12 +120,20 @@ class Table:
     ordinal: Mask | None = field(default=None, repr=False)
     categories: Categories = field(default_factory=dict, repr=False)
     is_part: bool = field(default=False, repr=False)
+    covariates: Floats | None = field(default=None, repr=False)
+    design: Design | None = field(default=None, repr=False)
 
     @classmethod
     def read(cls, X: Any) -> Self:
         """Convert an array, a list of rows or a data frame. NaN and infinity are let through."""
         if isinstance(X, cls):
             return X
+        if is_chunked(X):
+            raise ValueError(
+                "This needs all the rows at once, but X is a Dask collection. Only single fits, "
+                "cross-validation and the criteria read it chunk by chunk. Pass X.compute(), or a "
+                "sample that fits in memory."
+            )
         names = column_names(X)
         check_unique(names, "X")
         values, categories = (
@@ -136,7 +152,8 @@ class Table:
 
     def take(self, rows: Any) -> Self:
         """Return some rows, given by indices, a mask or a slice."""
-        return type(self)(self.values[rows], self.names, self.ordinal, self.categories, True)
+        covariates = None if self.covariates is None else self.covariates[rows]
+        return replace(self, values=self.values[rows], covariates=covariates, is_part=True)
 
     def with_ordinal_found(self) -> Self:
         """Mark the ordered categorical columns, and those with few values."""
@@ -149,7 +166,9 @@ class Table:
         names = None if self.names is None else tuple(self.names[i] for i in order)
         ordinal = None if self.ordinal is None else self.ordinal[order]
         categories = {i: self.categories[j] for i, j in enumerate(order) if j in self.categories}
-        return type(self)(self.values[:, order], names, ordinal, categories)
+        return replace(
+            self, values=self.values[:, order], names=names, ordinal=ordinal, categories=categories
+        )
 
     def recoded(self, categories: Categories) -> Self:
         """Give each category the number that it had in another table."""
@@ -170,3 +189,18 @@ class Table:
                     )
                 values[rows, index] = numbers.get(category, np.nan)
         return replace(self, values=values, categories=self.categories | categories)
+
+
+def read_with_covariates(X: Any, covariates: Any, design: Design | None = None) -> Table:
+    """Read rows with their covariates: afresh, or as the fit with this `design` read them."""
+    if design is not None and covariates is None and design.is_in_rows and design.names:
+        covariates = list(design.names) if set(design.names) <= set(column_names(X) or ()) else None
+    if covariates is None:
+        raise ValueError(
+            "The model was fitted with covariates, so new rows need theirs too. Pass covariates=; "
+            "in a pipeline or a search, ask for them with set_score_request(covariates=True)."
+        )
+    X, Z = (split := split_by_names(X, covariates)) or (X, covariates)
+    check_alignment(X, Z)
+    table, design = Table.read(X), design or Design.of(Z, split is not None)
+    return replace(table, covariates=design.encode(Z, len(table)), design=design)

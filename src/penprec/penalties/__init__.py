@@ -11,6 +11,7 @@ from penprec.penalties.diagonal import (
     PowerDiagonal,
 )
 from penprec.penalties.horseshoe import Horseshoe
+from penprec.penalties.low_rank import LowRank
 from penprec.penalties.priors import Laplace, Normal, SpikeAndSlab
 from penprec.penalties.tails import DiagonalTails, Tails
 from penprec.penalties.unbounded import L1, MTP2, AdaptiveL1, Bridge, ElasticNet, Log, Ridge
@@ -40,6 +41,7 @@ __all__ = [
     "Log",
     "Log1pDiagonal",
     "LogDiagonal",
+    "LowRank",
     "Normal",
     "Penalty",
     "PowerDiagonal",

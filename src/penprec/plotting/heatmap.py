@@ -63,6 +63,10 @@ def plot_heatmap(
     ax = style.axes_or_new(ax, (7.5, 6.3))
     side = 0.8 * min(style.size_in_points(ax))
     block = math.ceil(len(variables) * _SMALLEST_CELL / side)
+    if getattr(model, "n_factors_", getattr(model, "n_factors", 0)):
+        # The partial correlations are those of the sparse part, and the rest those of the whole.
+        law = getattr(model, "gaussian_", getattr(model, "gaussian", model))
+        entries = law._graph if matrix == "partial_correlation" else law.entries
     cells = _pooled(_values(entries, matrix)[variables][:, variables], block)
     limit = limit or np.abs(cells).max() or 1.0
     if block == 1:
@@ -130,3 +134,38 @@ def _write_values(ax: Axes, cells: Floats, limit: float) -> None:
         text = (f"{value:.2f}" if 0.05 <= limit < 10 else f"{value:.2g}").replace("-", "−")
         colour = "white" if abs(value) > 0.45 * limit else "black"
         ax.text(column, row, text, ha="center", va="center", fontsize=8, color=colour)
+
+
+def plot_loadings(
+    model: Any, *, ax: Axes | None = None, names: Any = None, order: Any = None
+) -> Axes:
+    """Draw the hidden factors' loadings, each over the root of its variable's sparse precision.
+
+    That makes them the variables' partial correlations with the factors, in any units.
+
+    Parameters
+    ----------
+    model : fitted estimator or Solution
+        A fit with hidden factors.
+    ax, names, order
+        As in `plot_heatmap`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    entries, network = style.read_model(model)[0], style.read_network(model, names)
+    loadings = getattr(model, "loadings_", getattr(model, "loadings", np.empty((0, 0))))
+    if not loadings.size:
+        raise ValueError("The model has no hidden factor. Fit it with latent=LowRank(rank=1).")
+    variables, rank = _read_order(network, order), loadings.shape[1]
+    cells = (loadings / np.sqrt(entries.diagonal)[:, None])[variables].T
+    ax, limit = style.axes_or_new(ax, (8, min(1.8 + 0.3 * rank, 7))), np.abs(cells).max()
+    image = ax.imshow(
+        cells, _COLOURS, vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest"
+    )
+    _name_axes(ax, network.labels[variables], 0.8 * style.size_in_points(ax)[0])
+    ax.set_yticks(range(rank), [f"factor {k + 1}" for k in range(rank)], fontsize=9)
+    ax.set_ylim(rank - 0.5, -0.5)
+    ax.figure.colorbar(image, ax=ax, fraction=0.04, pad=0.03, label="Partial correlation")
+    return ax

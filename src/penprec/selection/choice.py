@@ -9,10 +9,9 @@ import numpy as np
 from penprec.core import Problem, Solution, SolutionPath
 from penprec.exceptions import warn
 from penprec.existence import resolve_existence
-from penprec.fitting import PathSolver, fit
+from penprec.fitting import PathSolver
 from penprec.selection.global_test import finds_dependence
 from penprec.selection.grid import AlphaGrid, gives_zeros
-from penprec.solvers.block import State
 from penprec.typing import Floats
 
 _TO_DENSER = {
@@ -110,7 +109,7 @@ def final_fit(whole: PathSolver, grid: AlphaGrid, index: int) -> Solution:
     solution, options = whole(grid[index]), whole.options
     for share in _FINER if index >= grid.planned and solution.converged else ():
         finer = replace(options, tol=options.tol * grid.ratio(index) * share)
-        again = fit(whole.problem.with_alpha(grid[index]), finer, State(solution.entries))
+        again = whole.fit(whole.problem.with_alpha(grid[index]), finer, solution.entries)
         if not again.converged:
             break
         solution = again

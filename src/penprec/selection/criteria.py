@@ -16,6 +16,8 @@ from penprec._utils.validation import check_choice, check_number
 from penprec.core import Solution, SolutionPath
 from penprec.core.gaussian import log_density
 from penprec.fitting import PathSolver
+from penprec.latent.fitting import likelihood_on_graph
+from penprec.latent.solution import LatentSolution
 from penprec.moments import Moments
 from penprec.moments.effective import BARTLETT
 from penprec.selection.choice import Choice, Selection, apply_global_test
@@ -28,7 +30,7 @@ from penprec.selection.path import (
     is_past_optimum,
     tabulate,
 )
-from penprec.selection.refit import GraphLikelihood
+from penprec.selection.refit import RIDGE, GraphLikelihood
 
 #: The path goes on until the entry threshold is this factor below that of the best score. A refit
 #: has no shrinkage bias, so it can stop sooner.
@@ -81,7 +83,7 @@ class Criterion:
                 f"{name.upper()} needs more than 1 sample, but there are {moments.n_samples:g}."
             )
         p, self._sizes = moments.n_features, moments.sizes.for_criteria()
-        self.name, self._moments, self._n = name, moments, criterion_size(moments)
+        self.name, self.moments, self._n = name, moments, criterion_size(moments)
         has_many_rows = (
             self._sizes.range.mean == moments.n_samples and self._n >= ROWS_PER_VARIABLE * p
         )
@@ -99,15 +101,21 @@ class Criterion:
         sizes = sizes - BARTLETT * np.maximum(1 - sizes / self._sizes.nominal, 0.0)
         return float(np.sum(self._sizes.range.mean / np.maximum(sizes, _LEAST_SIZE)))
 
-    def _value(self, objective: float, n_edges: float) -> float:
-        p = self._moments.n_features
+    def _value(self, objective: float, n_edges: float, rank: int = 0) -> float:
+        p = self.moments.n_features
         return information_criterion(
-            self.name, objective, self._n, p, p + n_edges, n_edges, self._gamma
+            self.name,
+            objective,
+            self._n,
+            p,
+            p + n_edges + p * rank - math.comb(rank, 2),
+            n_edges,
+            self._gamma,
         )
 
     def lower_bound(self, solution: Solution) -> float:
         """Bound the criterion of the fits after this one. It is −∞ unless S is definite."""
-        best = self._moments.spectrum.saturated_objective
+        best = self.moments.spectrum.saturated_objective
         return self._value(best, EDGES_KEPT * self._count_edges(solution))
 
     def bound_between(self, earlier: Solution, later: Solution) -> float:
@@ -121,15 +129,22 @@ class Criterion:
 
         Its negative eigenvalues would reward without limit the fits nearest to not existing.
         """
-        spectrum = self._moments.spectrum
+        spectrum = self.moments.spectrum
         return None if spectrum.semidefinite else Moments(factor=spectrum.projection)
 
     @lazy
     def _on_graph(self) -> GraphLikelihood:
-        return GraphLikelihood(self._stand_in or self._moments, self._moments.spectrum.definite)
+        return GraphLikelihood(self._stand_in or self.moments, self.moments.spectrum.definite)
 
     def __call__(self, solution: Solution) -> float:
         entries = solution.entries
+        if isinstance(solution, LatentSolution) and (rank := solution.n_factors):
+            moments, theta = self._stand_in or self.moments, solution.precision
+            objective = solution.log_determinant - float(np.vdot(theta, moments.matrix))
+            if self.refits:
+                ridge = 0.0 if self.moments.spectrum.definite else RIDGE
+                objective = max(objective, likelihood_on_graph(moments, solution, ridge))
+            return self._value(objective, self._count_edges(solution), rank)
         if self.refits:
             objective = self._on_graph(entries)
         elif self._stand_in is None:
@@ -150,10 +165,19 @@ def minimise_criterion(
     """Fit one path, and choose the fit with the least criterion."""
     problem, label = whole.problem, criterion.name.upper()
     require_zeros(problem.penalty, label)
-    grid, path, solutions = AlphaGrid(problem, candidates), PathScores(WHOLE_SAMPLE), []
-    whole = PathSolver(problem, whole.options, size_limit=grid.size_limit)
+    grid, path, solutions = (
+        AlphaGrid(problem, candidates, largest=whole.largest),
+        PathScores(WHOLE_SAMPLE),
+        [],
+    )
+    whole = whole.restarted(whole.options, grid.size_limit)
 
-    can_bound = problem.is_lasso and not criterion.refits and problem.spectrum.definite
+    can_bound = (
+        type(whole) is PathSolver
+        and problem.is_lasso
+        and not criterion.refits
+        and problem.spectrum.definite
+    )
     if not needs_path and can_bound and grid.stops_early:
         known = _branch_and_bound(whole, grid, criterion)
     else:

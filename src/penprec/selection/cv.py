@@ -75,7 +75,15 @@ def split_rows(cv: Any, data: Floats, y: Any, groups: Any) -> Iterable[tuple[Any
         return GroupKFold(max(min(n_folds, len(np.unique(groups))), 2)).split(data, y, groups)
     if n_folds > len(data):
         raise ValueError(f"cv asks for {n_folds} folds, but X has only n_samples={len(data)} rows.")
-    return PredefinedSplit(run_numbers(np.arange(len(data)), len(data), n_folds) % n_folds).split()
+    return PredefinedSplit(fold_numbers(np.arange(len(data)), len(data), n_folds)).split()
+
+
+def fold_numbers(rows: Indices, n_rows: int, n_folds: int, in_blocks: bool = False) -> Indices:
+    """Return the fold of each of these rows: by runs, or in the blocks of an unshuffled KFold."""
+    if not in_blocks:
+        return run_numbers(rows, n_rows, n_folds) % n_folds
+    sizes = n_rows // n_folds + (np.arange(n_folds) < n_rows % n_folds)
+    return np.searchsorted(sizes.cumsum(), rows, side="right")
 
 
 def run_numbers(rows: Indices, n_rows: int, n_folds: int) -> Indices:
@@ -172,7 +180,7 @@ def cross_validate(
     shapes, wholes, grids, tables = _shape_grid(folds[0].rows.penalty, shapes), [], [], []
     for shape in shapes:
         whole, rows = folds[0].rows.paths(moments, **shape)
-        require_estimate(whole, grid := AlphaGrid(whole.problem, candidates))
+        require_estimate(whole, grid := AlphaGrid(whole.problem, candidates, largest=whole.largest))
         shaped = [replace(fold, rows=rows) for fold in folds]
         # A user's score need be neither smooth nor safe to compute in threads.
         is_likelihood = folds[0].scorer is None

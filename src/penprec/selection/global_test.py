@@ -50,7 +50,13 @@ def _strips(moments: Moments) -> Iterator[tuple[Floats, Floats, Floats]]:
     """Yield for some pairs the squared correlation, the sample size and the mean of z_i² z_j²."""
     rows, p, varies = moments.observations, moments.n_features, moments.variances > 0
     # A user's function may see through outliers that hide the dependence in the plain rows.
-    if has_rows := rows is not None and moments.is_adjusted and moments.method != "function":
+    has_rows = rows is not None and moments.is_adjusted and moments.method != "function"
+    # Of a table that was read in chunks, only a sample of the rows is held.
+    if (
+        has_rows := has_rows
+        and rows
+        and (rows.weights or len(rows.scores) >= (moments.n_samples or 0))
+    ):
         assert rows is not None
         scores, present = rows.standardised(), ~np.isnan(rows.scores)
         weights, squares = rows.row_weights.values[:, None], rows.row_weights.squares[:, None]
@@ -71,5 +77,6 @@ def _strips(moments: Moments) -> Iterator[tuple[Floats, Floats, Floats]]:
                 fourth = (powers[:, own] * squares).T @ powers[:, top:] / spreads
                 inflation = np.broadcast_to(moments.sizes.inflation, (p, p))[own, top:]
                 sizes = counts**2 / spreads / inflation
+        sizes = sizes * (1 - max(moments.n_regressors - 1, 0) / (moments.n_samples or 1))
         is_pair &= sizes > BARTLETT
         yield r[is_pair] ** 2, sizes[is_pair], fourth[is_pair]

@@ -8,9 +8,9 @@ import numpy as np
 from penprec._utils.parallel import one_blas_thread
 from penprec.core import Options, Problem, Solution, SparseSymmetric
 from penprec.exceptions import ExistenceError
-from penprec.fitting import fit
+from penprec.latent.fitting import path_solver
 from penprec.moments import Moments
-from penprec.penalties import L1, LinearDiagonal
+from penprec.penalties import L1, LinearDiagonal, LowRank
 from penprec.solvers.block import State
 from penprec.solvers.dispatch import choose_solver, solve_blocks
 from penprec.typing import Indices
@@ -30,7 +30,8 @@ def refit_on_graph(moments: Moments, options: Options, chosen: Solution) -> Solu
     )
     problem = Problem.bind(moments, L1(0.0, weights=weights, positive=positive, negative=negative))
     try:
-        return fit(problem, replace(options, existence="require"), State(chosen.entries))
+        latent, options = LowRank(rank=chosen.n_factors), replace(options, existence="require")
+        return path_solver(problem, options, latent).fit(problem, options, chosen.entries)
     except ExistenceError as error:
         raise ExistenceError(
             f"The chosen graph, with {chosen.n_edges} edges, cannot be refitted without a penalty. "

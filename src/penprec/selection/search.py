@@ -63,7 +63,7 @@ class _RoughSample:
         assert isinstance(path, PathSolver)
         # No estimate is kept, since a worker in another process could not keep it too.
         options = replace(path.options, tol=max(path.options.tol, self.tol))
-        return PathSolver(path.problem, options, size_limit=self.size_limit), score
+        return path.restarted(options, self.size_limit), score
 
 
 class Search:

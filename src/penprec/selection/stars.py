@@ -241,7 +241,7 @@ def select_stable(
     check_number("threshold", threshold, 0, 0.5, closed="()")
     whole, rows = rows.paths(moments)
     require_zeros((problem := whole.problem).penalty, "StARS")
-    require_estimate(whole, grid := AlphaGrid(problem, candidates))
+    require_estimate(whole, grid := AlphaGrid(problem, candidates, largest=whole.largest))
     subsamples = [Subsample(rows, drawn, number) for number, drawn in enumerate(draws)]
     noise_alpha = _noise_alpha(problem, len(draws[0]) / rows.n_rows)
     n_jobs = default_jobs(rows, grid) if n_jobs is None else n_jobs
@@ -258,7 +258,7 @@ def select_stable(
         if 0 in stable or not grid.is_automatic or grid.ratio(0) > HIGHEST_RATIO:
             break
         # A subsample's strongest pair is often stronger than the whole sample's.
-        grid = AlphaGrid(problem, candidates, _RAISE * grid.ratio(0))
+        grid = AlphaGrid(problem, candidates, _RAISE * grid.ratio(0), whole.largest)
     results = _results(paths, problem, stop)
     if not len(stable):
         warn(

@@ -54,6 +54,7 @@ class DualDescent:
         """Pose the penalty whose slope at x is `slope` · (1 + `l2_ratio` · x)."""
         self.block, self.l2_ratio = block, l2_ratio
         self.work_limit = np.inf
+        self._replaced: Floats | None = None
         #: Whether to stop as soon as S proves to be far from definite.
         self.is_trial = False
         self.size = size = block.size
@@ -87,7 +88,20 @@ class DualDescent:
     def set_weights(self, slope: float, *, per_pair: bool = False) -> None:
         """Pose the lasso with this slope. `per_pair` makes room to reweight single entries."""
         self._slope = None if per_pair else slope
-        l1_weights = self.block.l1_weights(slope)
+        self._store_bounds(self.block.l1_weights(slope), per_pair)
+
+    def set_pair_weights(self, l1_weights: Floats) -> None:
+        """Pose the lasso with these weights, in the layers of `Block.l1_weights`."""
+        self._slope = None
+        self._store_bounds(l1_weights, per_pair=False)
+
+    def replace_covariance(self, S: Floats, change: float) -> None:
+        """Keep W, but go on with this S, which differs from the last by about `change`."""
+        self._replaced = self.S[: self.size, : self.size] = S
+        self.vectors[sweep.VARIANCE, : self.size] = S.diagonal()
+        self.progress[[sweep.CHANGE, sweep.STALLS, sweep.LAST_TOTAL]] = change, -1, 0
+
+    def _store_bounds(self, l1_weights: Floats, per_pair: bool) -> None:
         rows = self.size if per_pair else l1_weights.shape[1]
         self.bounds = np.zeros((len(l1_weights), rows, self.stride), self.W.dtype)
         if l1_weights.size > 1:
@@ -161,6 +175,8 @@ class DualDescent:
         self.W[:] = single
         self.coefficients = self.coefficients.astype(np.float64)
         self.vectors = self.vectors.astype(np.float64)
+        if self._replaced is not None:
+            self.replace_covariance(self._replaced, self.progress[sweep.CHANGE])
         if not self.block.partial:
             self.vectors[sweep.SCALE, : self.size] = self.block.units
         if self._slope is None:

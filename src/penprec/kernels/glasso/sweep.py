@@ -24,7 +24,7 @@ from penprec.typing import Floats, Indices
 SCALE, VARIANCE, DAMPED, SCHUR, MARGIN, FLOOR, VECTOR_ROWS = range(7)
 # Entries of `progress`. CHANGE and FLOORED describe the last whole sweep.
 SWEEPS, CHANGE, FLOORED, OVER_RELAXATION, WORK, RESTARTED, STALLS, ERROR_ESTIMATE = range(8)
-COLUMN, _LAST_TOTAL, _TOTAL, _WORST, _WORST_STEP, _FLOORED, PROGRESS_SIZE = range(8, 15)
+COLUMN, LAST_TOTAL, _TOTAL, _WORST, _WORST_STEP, _FLOORED, PROGRESS_SIZE = range(8, 15)
 # Why `run_sweeps` returned.
 GOAL_MET, OUT_OF_SWEEPS, PRECISION_LIMIT, SINGULAR, INFEASIBLE_START, PAUSED, WORKING_SET_FULL = (
     range(7)
@@ -147,7 +147,7 @@ def _tuned_relaxation(excess: float, rate: float) -> float:
 def close_sweep(progress: Floats, vectors: Floats, p: int, adapt: bool) -> None:
     """Estimate the error, tune the over-relaxation, and widen p columns' trust regions."""
     change, floored = min(progress[_WORST], _LARGEST_CHANGE), progress[_FLOORED]
-    rate = progress[_TOTAL] / progress[_LAST_TOTAL] if progress[_LAST_TOTAL] else _FIRST_RATE
+    rate = progress[_TOTAL] / progress[LAST_TOTAL] if progress[LAST_TOTAL] else _FIRST_RATE
     # The certificate costs as much as a sweep, so this empirical rule predicts what it would find.
     progress[ERROR_ESTIMATE] = change * min(
         max(_ERROR_PER_RATE * rate * rate, _LEAST_ERROR), _MOST_ERROR
@@ -161,7 +161,7 @@ def close_sweep(progress: Floats, vectors: Floats, p: int, adapt: bool) -> None:
         for j in span(0, p, 1):
             vectors[FLOOR, j] = min(vectors[FLOOR, j], FLOOR_SHARE * vectors[MARGIN, j])
     progress[SWEEPS] += 1
-    progress[CHANGE], progress[FLOORED], progress[_LAST_TOTAL] = change, floored, progress[_TOTAL]
+    progress[CHANGE], progress[FLOORED], progress[LAST_TOTAL] = change, floored, progress[_TOTAL]
     progress[COLUMN] = progress[_TOTAL] = progress[_WORST] = 0
     progress[_WORST_STEP] = progress[_FLOORED] = 0
 

@@ -1,0 +1,1 @@
+"""Sparse minus low-rank precision matrices, for data with hidden factors."""

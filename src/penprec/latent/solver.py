@@ -1,0 +1,210 @@
+"""Solve a latent problem by a fixed-point iteration around the lasso's sweeps.
+
+At the optimum, A is the ordinary lasso of S − G, where G is the covariance that the best factors
+for A add. So the sweeps go on with S − M, and Anderson acceleration moves M to the G that they
+give. The objective is checked at every step, as the plain step can overshoot. ADMM takes over
+where that is slow, and a concave penalty is followed by local linear approximation.
+"""
+
+import math
+
+import numpy as np
+from scipy import linalg
+
+from penprec._utils.linalg import product
+from penprec._utils.progress import report_progress
+from penprec.core import Result, SparseSymmetric
+from penprec.kernels.glasso import sweep
+from penprec.latent.block import Lasso, LatentBlock
+from penprec.latent.factors import FactorFinder, Factors
+from penprec.solvers.admm import Anderson, douglas_rachford, likelihood_prox
+from penprec.solvers.block import Tolerance
+from penprec.solvers.dual_descent import DualDescent
+from penprec.solvers.lla import ROUGH
+from penprec.typing import Floats
+
+#: The steps that Anderson acceleration remembers.
+_MEMORY = 6
+#: The sweeps of a step end at this share of the last change of M, and at most the second figure.
+_INNER_SHARE, _LOOSEST = 0.2, 0.05
+#: The most sweeps in a step, steps in all, and steps in a row that may lower the objective.
+_STEP_SWEEPS, MAX_STEPS, _MOST_FAILURES = 20, 400, 6
+#: The sweeps may take as long as this many p³ multiplications, which ADMM seldom needs; or if some
+#: pair in so many is an edge, the second figure, since then the columns are nearly singular.
+_WORK, _DENSE_WORK, _DENSE_SHARE = 5000, 100, 0.35
+#: The gap is of the first order in the residual, so a convex fit aims at this share of `tol`.
+_CONVEX_SHARE = 0.03
+#: A failed check lowers the goal by a factor between these.
+_TIGHTENING = 0.02, 0.5
+#: The objective may seem to fall by this for each variable, because the sweeps are inexact.
+_ROUNDING = 1e-9
+#: Each of LLA's lassos is solved to this share of the present residual. The most such steps.
+_LLA_SHARE, _LLA_STEPS = 0.3, 500
+
+
+class LatentSolver:
+    """Holds the sweeps' state, M and the eigenvectors, from one lasso to the next."""
+
+    def __init__(self, block: LatentBlock) -> None:
+        self.block, self.finder = block, FactorFinder(block.size, block.problem.rank)
+        self.factors: Factors | None = None
+        self._descent: DualDescent | None = None
+        self._M: Floats | None = None
+        self._posed: Lasso | None = None
+        #: ADMM's last A and L, which grow along a ray if there is no maximum.
+        self.last_iterate: Floats | None = None
+
+    def start_from(self, factors: Factors) -> None:
+        self._M = factors.covariance
+
+    def solve(
+        self, tolerance: Tolerance, max_iter: int, start: SparseSymmetric | None = None
+    ) -> Result:
+        """Solve the block's own problem."""
+        block = self.block
+        if block.problem.sparse.is_lasso:
+            return self.solve_lasso(block.lasso(), tolerance, max_iter)
+        result = self.solve_lasso(
+            block.lasso() if start is None else block.tangent(start), ROUGH, max_iter
+        )
+        for _ in range(_LLA_STEPS if result.residual < math.inf else 0):
+            lasso = block.tangent(result.precision)
+            result = self.certify(result.precision, lasso, tolerance).after(result)
+            if result.converged or result.n_iter >= max_iter:
+                break
+            goal = max(
+                _LLA_SHARE * min(result.residual, ROUGH.residual),
+                _LLA_SHARE * tolerance.residual / 2,
+            )
+            inner = Tolerance(goal, tolerance.gap / 2)
+            step = self.solve_lasso(lasso, inner, max_iter - result.n_iter)
+            if not step.converged:
+                return self.certify(result.precision, lasso, tolerance).after(result).after(step)
+            result = step._replace(converged=False).after(result)
+        return result._replace(methods=("lla", *result.methods))
+
+    def certify(self, entries: SparseSymmetric, lasso: Lasso, tolerance: Tolerance) -> Result:
+        result, self.factors = self.block.certify(entries, lasso, self.finder, tolerance)
+        return result
+
+    def solve_lasso(self, lasso: Lasso, tolerance: Tolerance, max_iter: int) -> Result:
+        """Solve under a weighted lasso, from the present state."""
+        result = self.iterate(lasso, tolerance, max_iter)
+        if result.converged or result.n_iter >= max_iter:
+            return result
+        finished = self._admm(lasso, tolerance, max_iter - result.n_iter, result).after(result)
+        best = finished if finished.converged or finished.residual < result.residual else result
+        best = self.certify(best.precision, lasso, tolerance)
+        self._descent, self._M = None, self.factors.covariance if self.factors else None
+        return best._replace(n_iter=finished.n_iter, methods=finished.methods)
+
+    def _sweep(self, lasso: Lasso, S: Floats, change: float) -> tuple[SparseSymmetric, float]:
+        """Go on with the lasso of this S. Return its estimate and log determinant."""
+        descent = self._descent
+        if descent is None:
+            descent = self._descent = DualDescent(self.block.sparse, self.block.sparse.threshold)
+        if lasso is not self._posed:
+            descent.set_pair_weights(lasso.weights)
+        self._posed, goal = lasso, min(_INNER_SHARE * change, _LOOSEST)
+        descent.replace_covariance(S, min(change, 1.0))
+        for _ in range(_MOST_FAILURES):
+            work, first = descent.progress[sweep.WORK], descent.n_sweeps
+            status = descent.run(goal, first + _STEP_SWEEPS)
+            self._work += max(descent.progress[sweep.WORK] - work, 0)
+            self._sweeps += max(descent.n_sweeps - first, 1)
+            if status == sweep.PRECISION_LIMIT and descent.use_double_precision():
+                descent.set_pair_weights(lasso.weights)
+                continue
+            entries = descent.precision()
+            is_sound = status != sweep.SINGULAR and entries.diagonal.min() > 0
+            log_det = entries.log_determinant() if is_sound else -math.inf
+            if log_det > -math.inf or status != sweep.GOAL_MET:
+                break
+            goal *= _INNER_SHARE
+        if status == sweep.SINGULAR:
+            self._descent = self._posed = None
+        return entries, log_det
+
+    def iterate(
+        self, lasso: Lasso, tolerance: Tolerance, max_iter: int, max_steps: int = 0
+    ) -> Result:
+        """Run the fixed-point iteration alone."""
+        block, size = self.block, self.block.size
+        S, shifted = block.covariance(lasso), block.covariance(lasso, block.beta)
+        best = SparseSymmetric.from_diagonal(1 / np.maximum(lasso.variances, _ROUNDING))
+        M = self.finder.find(best.to_dense(), shifted).covariance if self._M is None else self._M
+        self._work, self._sweeps, self._posed = 0.0, 0, None
+        goal = tolerance.residual * (_CONVEX_SHARE if block.problem.is_convex else 1.0)
+        anderson, best_value, failures, change = Anderson(size**2, _MEMORY), -math.inf, 0, _LOOSEST
+        base, step, result = M, -M, None
+        for _ in range(max_steps or MAX_STEPS):
+            entries, value = self._sweep(lasso, S - M, change)
+            if value > -math.inf:
+                factors = self.finder.find(entries.to_dense(), shifted)
+                value += (
+                    factors.gain
+                    - entries.inner(entries.read(S))
+                    - block.lasso_value(lasso, entries)
+                )
+            if value > best_value - size * (_ROUNDING + (_INNER_SHARE * change) ** 2):
+                best, best_value, base, step, failures = (
+                    entries,
+                    value,
+                    M,
+                    factors.covariance - M,
+                    0,
+                )
+                change, result = float(abs(step).max()), None
+                report_progress("hidden factors, change {:.0e}", change)
+                if (
+                    change <= goal
+                    and self._descent
+                    and self._descent.progress[sweep.ERROR_ESTIMATE] <= goal
+                ):
+                    if (result := self.certify(best, lasso, tolerance)).converged:
+                        break
+                    excess = max(result.residual / tolerance.residual, result.gap / tolerance.gap)
+                    goal *= np.clip(0.5 / excess, *_TIGHTENING)
+                    step = self.factors.covariance - M if self.factors else step
+                M, change = (
+                    anderson.advance(M.ravel(), step.ravel()).reshape(size, size),
+                    max(change, goal),
+                )
+            else:
+                anderson, failures = Anderson(size**2, _MEMORY), failures + 1
+                M, change = base + step / 2 ** (failures - 1), change / 2
+            is_dense = len(entries.edge_values) > _DENSE_SHARE * size**2 / 2
+            allowed = (_DENSE_WORK if is_dense else _WORK) * max(size, 50) ** 3
+            if failures > _MOST_FAILURES or self._work > allowed or self._sweeps >= max_iter:
+                break
+        self._M, result = base + step, result or self.certify(best, lasso, tolerance)
+        return result._replace(n_iter=min(self._sweeps, max_iter), methods=("latent",))
+
+    def _admm(self, lasso: Lasso, tolerance: Tolerance, max_steps: int, start: Result) -> Result:
+        """Split the likelihood of A − L from the two penalties."""
+        block, rank = self.block, self.block.problem.rank
+        S, (low, high), beta = block.covariance(lasso), block.bounds(lasso), np.diag(block.beta)
+        point, rho = np.array([np.eye(block.size), 0 * S]), 1.0
+        if start.residual < math.inf and self.factors is not None:
+            point = np.array(
+                [start.precision.to_dense(), self.factors.loadings @ self.factors.loadings.T]
+            )
+            U = np.linalg.inv(point[0] - point[1]) - S
+            rho = float(np.linalg.norm(U) / np.linalg.norm(point)) or rho
+            point += np.array([U, -U]) / rho
+
+        def smooth(point: Floats, rho: float) -> Floats:
+            step = (likelihood_prox(S, point[0] - point[1], rho / 2) - point[0] + point[1]) / 2
+            return point + np.array([step, -step])
+
+        def sparse(point: Floats, rho: float) -> Floats:
+            values, vectors = linalg.eigh(point[1] - beta / rho, driver="evd", check_finite=False)
+            kept = np.flatnonzero(values > 0)[::-1][:rank]
+            L = product(vectors[:, kept] * values[kept], vectors[:, kept].T)
+            return np.array([point[0] - point[0].clip(low / rho, high / rho), L])
+
+        def certify(point: Floats, _: Floats) -> Result:
+            self.last_iterate = point
+            return self.certify(SparseSymmetric.from_dense(point[0]), lasso, tolerance)
+
+        return douglas_rachford(smooth, sparse, certify, point, rho, max_steps)
