@@ -62,14 +62,14 @@ def conic_problem(S, w, penalty, coupling, diagonal=None, *, is_homogeneous=Fals
     return thetas, cost
 
 
-def _slopes(penalty, sizes):
+def slopes_of(penalty, sizes):
     if penalty.counts_edges:
         return np.where(sizes > 0, 0.0, np.inf)
     with np.errstate(all="ignore"):
         return penalty.derivative(sizes.ravel()).reshape(sizes.shape)
 
 
-def _times(weight, slopes):
+def times(weight, slopes):
     with np.errstate(invalid="ignore"):
         return np.where(np.isin(weight, (0, np.inf)), weight, weight * slopes)
 
@@ -92,15 +92,15 @@ def residual(S, solution):
     own, tied = (
         off if each.weights is None else each.weights for each in (penalty, coupling.penalty)
     )
-    bound = _times(own, _slopes(penalty, abs(t))) * units
+    bound = times(own, slopes_of(penalty, abs(t))) * units
     if isinstance(coupling, P.Group):
         prox = v - v.clip(-bound, bound)
-        gamma = _times(tied, _slopes(coupling.penalty, np.linalg.norm(t, axis=0))) * units
+        gamma = times(tied, slopes_of(coupling.penalty, np.linalg.norm(t, axis=0))) * units
         prox *= np.maximum(1 - gamma / (np.linalg.norm(prox, axis=0) + 1e-200), 0)
         return abs(prox - t / units).max()
     tied, prox = tied + coupling.diagonal * np.eye(p), v.copy()
     limits = [
-        _times(c * tied, _slopes(coupling.penalty, abs(t[a] - t[b]))) * units for a, b, c in links
+        times(c * tied, slopes_of(coupling.penalty, abs(t[a] - t[b]))) * units for a, b, c in links
     ]
     flows, z = np.zeros((len(links), p, p)), np.zeros_like(v)
     for _ in range(5000):
@@ -183,7 +183,8 @@ def outcome(seed):
     return "converged"
 
 
-if __name__ == "__main__":
+def run_stress(outcome, draw):
+    """Run as many problems as the first argument says, from the seed that the second gives."""
     counts, first = Counter(), int(sys.argv[2]) if len(sys.argv) > 2 else 0
     for number in range(first, first + int(sys.argv[1])):
         start = time.perf_counter()
@@ -195,3 +196,7 @@ if __name__ == "__main__":
         if (seconds := time.perf_counter() - start) > 5 or result[0] in "Fn":
             print(number, result, f"{seconds:.1f} s", *map(repr, draw(number)[1:3]), flush=True)
     print(dict(counts))
+
+
+if __name__ == "__main__":
+    run_stress(outcome, draw)

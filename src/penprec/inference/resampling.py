@@ -144,12 +144,12 @@ class _Plan:
         table = read_table(X, "empirical" if covariance is None else covariance)
         weights = check_sample_weight(sample_weight, len(table))
         clusters = None if groups is None else _read_groups(groups, len(table), weights)
-        X, y = indexable(X, y)
+        X, y = (X, *indexable(y)) if isinstance(X, Table) else indexable(X, y)
         splits = None
         if hasattr(estimator, "cv"):
             splits = _read_splits(estimator, table, y, groups)
         # A table remembers which columns are ordinal, but a user's scorer expects the user's type.
-        data = table if getattr(estimator, "scoring", None) is None else X
+        data = table if getattr(estimator, "scoring", None) is None or isinstance(X, Table) else X
         if sample_weight is not None and not has_fit_parameter(estimator, "sample_weight"):
             raise ValueError(
                 f"{type(estimator).__name__} takes no sample_weight. Repeat the rows instead."

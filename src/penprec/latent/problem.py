@@ -15,7 +15,7 @@ from penprec.penalties import LowRank
 #: matters.
 _SMALL_BETA = 0.05
 #: The p × p matrices that a fit may hold, most of them for Anderson acceleration.
-_MATRICES = 30
+_MATRICES = 36
 
 
 class LatentProblem(NamedTuple):

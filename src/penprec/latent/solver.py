@@ -24,14 +24,14 @@ from penprec.solvers.lla import ROUGH
 from penprec.typing import Floats
 
 #: The steps that Anderson acceleration remembers.
-_MEMORY = 6
+_MEMORY = 8
 #: The sweeps of a step end at this share of the last change of M, and at most the second figure.
 _INNER_SHARE, _LOOSEST = 0.2, 0.05
 #: The most sweeps in a step, steps in all, and steps in a row that may lower the objective.
-_STEP_SWEEPS, MAX_STEPS, _MOST_FAILURES = 20, 400, 6
+_STEP_SWEEPS, MAX_STEPS, _MOST_FAILURES = 20, 1000, 12
 #: The sweeps may take as long as this many p³ multiplications, which ADMM seldom needs; or if some
 #: pair in so many is an edge, the second figure, since then the columns are nearly singular.
-_WORK, _DENSE_WORK, _DENSE_SHARE = 5000, 100, 0.35
+_WORK, _DENSE_WORK, _DENSE_SHARE = 5000, 400, 0.35
 #: The gap is of the first order in the residual, so a convex fit aims at this share of `tol`.
 _CONVEX_SHARE = 0.03
 #: A failed check lowers the goal by a factor between these.
@@ -40,6 +40,11 @@ _TIGHTENING = 0.02, 0.5
 _ROUNDING = 1e-9
 #: Each of LLA's lassos is solved to this share of the present residual. The most such steps.
 _LLA_SHARE, _LLA_STEPS = 0.3, 500
+#: A fall of the objective is slight up to this times p times the change. After a larger one, or
+#: after three, the step is halved, down to the second figure.
+_SETBACK, _LEAST_SHARE = 0.5, 0.01
+#: ADMM has two eigendecompositions a step, so it can afford to be checked this often.
+_CERTIFY_EVERY = 10
 
 
 class LatentSolver:
@@ -51,6 +56,8 @@ class LatentSolver:
         self._descent: DualDescent | None = None
         self._M: Floats | None = None
         self._posed: Lasso | None = None
+        #: The share of the way to G that a plain step goes.
+        self._share = 1.0
         #: ADMM's last A and L, which grow along a ray if there is no maximum.
         self.last_iterate: Floats | None = None
 
@@ -89,7 +96,7 @@ class LatentSolver:
 
     def solve_lasso(self, lasso: Lasso, tolerance: Tolerance, max_iter: int) -> Result:
         """Solve under a weighted lasso, from the present state."""
-        result = self.iterate(lasso, tolerance, max_iter)
+        result = self.iterate(lasso, tolerance, -(-max_iter // 2))
         if result.converged or result.n_iter >= max_iter:
             return result
         finished = self._admm(lasso, tolerance, max_iter - result.n_iter, result).after(result)
@@ -136,7 +143,7 @@ class LatentSolver:
         self._work, self._sweeps, self._posed = 0.0, 0, None
         goal = tolerance.residual * (_CONVEX_SHARE if block.problem.is_convex else 1.0)
         anderson, best_value, failures, change = Anderson(size**2, _MEMORY), -math.inf, 0, _LOOSEST
-        base, step, result = M, -M, None
+        base, step, result, gains = M, -M, None, 0
         for _ in range(max_steps or MAX_STEPS):
             entries, value = self._sweep(lasso, S - M, change)
             if value > -math.inf:
@@ -154,7 +161,7 @@ class LatentSolver:
                     factors.covariance - M,
                     0,
                 )
-                change, result = float(abs(step).max()), None
+                change, result, gains = float(abs(step).max()), None, gains + 1
                 report_progress("hidden factors, change {:.0e}", change)
                 if (
                     change <= goal
@@ -166,18 +173,26 @@ class LatentSolver:
                     excess = max(result.residual / tolerance.residual, result.gap / tolerance.gap)
                     goal *= np.clip(0.5 / excess, *_TIGHTENING)
                     step = self.factors.covariance - M if self.factors else step
-                M, change = (
-                    anderson.advance(M.ravel(), step.ravel()).reshape(size, size),
-                    max(change, goal),
-                )
+                M = anderson.advance(M.ravel(), self._share * step.ravel()).reshape(size, size)
+                change = max(change, goal)
+            elif value > best_value - _SETBACK * size * change and (failures := failures + 1) % 3:
+                # A slight overshoot shows the acceleration how stiff the problem is.
+                own = self._share * (factors.covariance - M)
+                M = anderson.advance(M.ravel(), own.ravel()).reshape(size, size)
             else:
-                anderson, failures = Anderson(size**2, _MEMORY), failures + 1
-                M, change = base + step / 2 ** (failures - 1), change / 2
-            is_dense = len(entries.edge_values) > _DENSE_SHARE * size**2 / 2
+                anderson, failures, change = Anderson(size**2, _MEMORY), failures + 1, change / 2
+                # If the last steps gained, the acceleration was at fault and not the share.
+                self._share = np.clip(self._share * (2 if gains > 1 else 0.5), _LEAST_SHARE, 1.0)
+                gains = 0
+                M = anderson.advance(base.ravel(), self._share * step.ravel()).reshape(size, size)
+            # ADMM is unreliable under a limit on the rank, so the sweeps then go on.
+            is_dense = (
+                block.problem.rank is None and len(entries.edge_values) > _DENSE_SHARE * size**2 / 2
+            )
             allowed = (_DENSE_WORK if is_dense else _WORK) * max(size, 50) ** 3
             if failures > _MOST_FAILURES or self._work > allowed or self._sweeps >= max_iter:
                 break
-        self._M, result = base + step, result or self.certify(best, lasso, tolerance)
+        self._M, result = base + self._share * step, result or self.certify(best, lasso, tolerance)
         return result._replace(n_iter=min(self._sweeps, max_iter), methods=("latent",))
 
     def _admm(self, lasso: Lasso, tolerance: Tolerance, max_steps: int, start: Result) -> Result:
@@ -207,4 +222,4 @@ class LatentSolver:
             self.last_iterate = point
             return self.certify(SparseSymmetric.from_dense(point[0]), lasso, tolerance)
 
-        return douglas_rachford(smooth, sparse, certify, point, rho, max_steps)
+        return douglas_rachford(smooth, sparse, certify, point, rho, max_steps, _CERTIFY_EVERY)

@@ -35,7 +35,7 @@ def align(
     if given is not None and set(given) == set(own) and given != own:
         table = table.arranged(matching_order("X", given, own, "the fitted columns"))
     elif given != own:
-        if on_mismatch is not None and design is None:
+        if on_mismatch is not None and design is None and table is not X:
             on_mismatch(X)
         if table.names and names:
             matching_order("X", table.names, names, "the fitted columns")

@@ -58,6 +58,6 @@ def choose_rank_by_folds(
         gains = fold_scores(choice := choose(LowRank(rank=rank))) - fold_scores(kept)
         if gains.mean() > _STANDARD_ERRORS * gains.std() / max(len(gains) - 1, 1) ** 0.5:
             best, kept = rank, choice
-        else:
+        elif gains.mean() <= 0 or rank - best >= _PATIENCE:
             break
     return LowRank(rank=best), kept

@@ -64,30 +64,33 @@ def douglas_rachford(
     point: Floats,
     rho: float,
     max_steps: int,
-    memory: int = _MEMORY,
+    certify_every: int = _CHECK_EVERY,
 ) -> Result:
     """Minimise a sum of two terms by ADMM, in the form that has the one variable Z + U.
 
     `smooth` and `sparse` are their proximal operators, at a point and ρ. `certify` is given the
     sparse iterate Z and the dual point ρU.
     """
-    anderson, best, least, idle = Anderson(point.size, memory), None, np.inf, 0
+    anderson, best, least, idle = Anderson(point.size, _MEMORY), None, np.inf, 0
     for n_steps in range(1, min(max_steps, MAX_STEPS) + 1):
         report_progress("ADMM step {}", n_steps)
         primal = sparse(point, rho)
         dual = point - primal
         step = smooth(primal - dual, rho) - primal
-        if n_steps % _CHECK_EVERY == 0 or n_steps == max_steps:
+        if n_steps % certify_every == 0 or n_steps == max_steps:
             result = certify(primal, rho * dual)
+            best = result if best is None or result.converged or result.gap <= best.gap else best
+            if result.converged:
+                break
+        if n_steps % _CHECK_EVERY == 0:
             change = float(np.linalg.norm(step) / np.linalg.norm(primal))
             least, idle = (change, 0) if change < least / 2 else (least, idle + 1)
-            best = result if best is None or result.converged or result.gap <= best.gap else best
-            if result.converged or idle == _PATIENCE:
+            if idle == _PATIENCE:
                 break
             ratio = _BALANCE * np.linalg.norm(dual) / np.linalg.norm(primal)
             if not 0.5 < ratio < 2 and ratio > 0:
                 rho, point = rho * ratio, primal + dual / ratio
-                anderson = Anderson(point.size, memory)
+                anderson = Anderson(point.size, _MEMORY)
                 continue
         point = anderson.advance(point.ravel(), step.ravel()).reshape(point.shape)
     assert best is not None
