@@ -4,11 +4,11 @@ import warnings
 
 import numpy as np
 
-from penprec import solve
+from penprec import solve, solve_joint
 from penprec.bayes import sample_posterior
 from penprec.datasets import make_chain
 from penprec.moments import estimate, read_table
-from penprec.penalties import L0, L1, MCP
+from penprec.penalties import L0, L1, MCP, Group
 
 
 def main() -> None:
@@ -26,7 +26,9 @@ def main() -> None:
                 _ = law.precision, law.partial_correlation, law.covariance
         solve(estimate(read_table(X, "empirical"), "empirical"), L1(0.1))
     law = solve(np.kron(np.eye(4), S), L1(0.2)).gaussian  # Its blocks are inverted one by one.
-    _ = law.covariance, law.log_determinant
+    _ = law.covariance, law.log_determinant, law._network.statistics()
+    # With 70 variables the groups are screened too.
+    solve_joint([S[:70, :70], S[70:140, 70:140]], L1(0.1), Group(L1(0.1)))
     solve(S * 1e-30, L1(1e-31))  # Such units are beyond float32 from the start.
     mixed = np.column_stack([X[:, :3] > 0, X[:, 3]])
     for method in "kendall", "polychoric":

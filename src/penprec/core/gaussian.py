@@ -20,6 +20,7 @@ from penprec._utils.labels import (
 )
 from penprec._utils.linalg import cholesky, correlation, invert_factor, log_determinant
 from penprec._utils.pickling import Compact
+from penprec._utils.progress import shows_progress
 from penprec._utils.validation import (
     as_generator,
     as_real_matrix,
@@ -33,6 +34,7 @@ from penprec._utils.validation import (
     is_frame,
 )
 from penprec.core import conditioning
+from penprec.core.centrality import predictability
 from penprec.core.network import Network
 from penprec.core.sparse import SparseSymmetric
 from penprec.exceptions import import_extra, warn
@@ -236,28 +238,70 @@ class Gaussian(Compact):
         """
         return self._network.edge_table()
 
-    def nodes(self) -> Any:
+    def nodes(self, communities: Any = None) -> Any:
         """Return each variable's place in the graph.
+
+        Parameters
+        ----------
+        communities : sequence, dict or Series, optional
+            Each variable's community, in column order or by name, as `communities()` gives it.
 
         Returns
         -------
         pandas.DataFrame
-            One row for each variable: its `degree`, its `strength` and `expected_influence` (the
-            sums of its absolute and of its signed partial correlations), and the number of its
-            connected `component`.
+            One row for each variable: its `degree`; its `strength` and `expected_influence`, the
+            sums of its absolute and of its signed partial correlations; its `betweenness` and
+            `closeness`, as in qgraph's `centrality_auto`; its `predictability`, the share of its
+            variance that the others explain; and the number of its connected `component`. With
+            `communities`, also its `community`, and its `bridge_strength` and
+            `bridge_expected_influence`, which count only the edges to other communities.
         """
-        return self._network.node_table()
+        pandas = import_extra("pandas", "nodes()")
+        return pandas.DataFrame(self._node_columns(communities), index=self._network.labels)
 
-    def to_networkx(self) -> Any:
+    @shows_progress
+    def _node_columns(self, communities: Any) -> dict[str, Any]:
+        network = self._network
+        columns = network.statistics(members := network.read_communities(communities))
+        columns |= {"predictability": predictability(self.entries), "component": network.components}
+        return columns if members is None else columns | {"community": members}
+
+    def communities(self, resolution: float = 1.0, random_state: Any = 0) -> Any:
+        """Divide the variables into groups with strong edges within them, by the Louvain method.
+
+        Parameters
+        ----------
+        resolution : float, default=1
+            Larger values give more and smaller communities.
+        random_state : int, Generator or RandomState, default=0
+            Seeds the order in which nodes are moved.
+
+        Returns
+        -------
+        pandas.Series
+            Each variable's community, numbered from the largest.
+        """
+        pandas, network = import_extra("pandas", "communities()"), self._network
+        return pandas.Series(
+            network.communities(resolution, random_state), network.labels, name="community"
+        )
+
+    def to_networkx(self, communities: Any = None) -> Any:
         """Return the graph, with a node for every variable.
+
+        Parameters
+        ----------
+        communities : sequence, dict or Series, optional
+            As in `nodes`.
 
         Returns
         -------
         networkx.Graph
-            Each edge has `weight`, the signed partial correlation; `abs_weight`, for layouts and
-            communities; and `distance`, which is 1 / `abs_weight`, for shortest paths.
+            Each node has the columns of `nodes`. Each edge has `weight`, the signed partial
+            correlation; `abs_weight`, for layouts and communities; and `distance`, which is
+            1 / `abs_weight`, for shortest paths.
         """
-        return self._network.to_networkx()
+        return self._network.to_networkx(self._node_columns(communities), {})
 
     def to_frame(self, matrix: str = "partial_correlation") -> Any:
         """Return a copy of a fitted matrix, labelled on both axes.

@@ -9,7 +9,9 @@ from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from penprec._utils.validation import check_choice
+from penprec._utils.groups import read_labels
+from penprec._utils.validation import as_generator, check_choice, check_number
+from penprec.core.centrality import path_centralities
 from penprec.core.sparse import SparseSymmetric, component_labels
 from penprec.exceptions import import_extra
 from penprec.typing import Floats, Indices, Names
@@ -117,31 +119,94 @@ class Network:
             self.names, self.ends, **{matrix: values.pop(matrix)}, **columns, **values
         )
 
-    def node_table(self) -> Any:
-        """Return the variables as a pandas data frame."""
-        signed = np.bincount(self.ends.ravel(), np.tile(self.partial_correlations, 2), self.size)
+    def by_name(self, values: Any, what: str, wanted: Indices | None = None) -> list[Any]:
+        """Return each variable's value from a mapping by name, or a sequence in column order."""
+        wanted = np.arange(self.size) if wanted is None else wanted
+        is_numbered = hasattr(values, "iloc") and list(values.index) == list(range(self.size))
+        if is_numbered or not hasattr(values, "items"):
+            values = list(values)
+            if len(values) != self.size:
+                raise ValueError(
+                    f"{what} needs one entry for each of the {self.size} variables, "
+                    f"not {len(values)}."
+                )
+            return [values[index] for index in wanted]
+        table = {str(name): value for name, value in values.items()}
+        names = [str(name) for name in self.labels[wanted]]
+        if missing := [name for name in names if name not in table]:
+            raise ValueError(f"{what} has no entry for {missing[0]!r}. Give one for each variable.")
+        return [table[name] for name in names]
+
+    def read_communities(self, communities: Any) -> list[Any] | None:
+        """Return each variable's community, if any are given."""
+        if communities is None:
+            return None
+        return read_labels(
+            np.fromiter(self.by_name(communities, "communities"), object), self.size, "communities"
+        )
+
+    def statistics(
+        self, communities: list[Any] | None = None, *, paths: bool = True
+    ) -> dict[str, Any]:
+        """Return the node statistics that the graph gives. Those of its `paths` cost the most."""
+
+        def sums(weights: Floats) -> Floats:
+            return np.bincount(self.ends.ravel(), np.tile(weights, 2), self.size).astype(float)
+
+        signed = self.partial_correlations
         columns = {
             "degree": self.degrees,
             "strength": self.strengths,
-            "expected_influence": signed,
-            "component": self.components,
+            "expected_influence": sums(signed),
         }
-        return import_extra("pandas", "nodes()").DataFrame(columns, index=self.labels)
+        if paths:
+            columns["betweenness"], columns["closeness"] = path_centralities(
+                self.size, self.ends, signed
+            )
+        if communities is not None:
+            first, second = np.fromiter(communities, object)[self.ends]
+            bridging = signed * (first != second).astype(bool)
+            columns |= {
+                "bridge_strength": sums(abs(bridging)),
+                "bridge_expected_influence": sums(bridging),
+            }
+        return columns
 
-    def to_networkx(self) -> Any:
-        """Return an undirected graph with every variable as a node."""
+    def to_networkx(self, nodes: dict[str, Any], edges: dict[str, Floats]) -> Any:
+        """Return an undirected graph with every variable as a node, and these attributes."""
         self.locate(self.labels, "The network")  # Variables of one name would merge into one node.
         import networkx as nx  # Slow to import, and seldom needed.
 
-        graph = nx.Graph()
-        graph.add_nodes_from(self.labels.tolist())
-        sources, targets = self.labels[self.ends].tolist()
-        weights = self.partial_correlations.tolist()
+        def rows(columns: dict[str, Any], count: int) -> list[dict[str, Any]]:
+            lists = {
+                key: each if isinstance(each, list) else each.tolist()
+                for key, each in columns.items()
+            }
+            return [{key: each[row] for key, each in lists.items()} for row in range(count)]
+
+        weights, graph = self.partial_correlations, nx.Graph()
+        edges = {
+            "weight": weights,
+            "abs_weight": abs(weights),
+            "distance": 1 / abs(weights),
+        } | edges
+        graph.add_nodes_from(zip(self.labels.tolist(), rows(nodes, self.size), strict=True))
         graph.add_edges_from(
-            (source, target, {"weight": each, "abs_weight": abs(each), "distance": 1 / abs(each)})
-            for source, target, each in zip(sources, targets, weights, strict=True)
+            zip(*self.labels[self.ends].tolist(), rows(edges, self.n_edges), strict=True)
         )
         return graph
+
+    def communities(self, resolution: float, random_state: Any) -> Indices:
+        """Number the Louvain communities of the absolute weights, the largest first."""
+        from networkx.algorithms.community import louvain_communities
+
+        check_number("resolution", resolution, closed="()")
+        graph, found = replace(self, names=None).to_networkx({}, {}), np.empty(self.size, int)
+        seed = int(as_generator(random_state).integers(2**31))
+        groups = louvain_communities(graph, "abs_weight", resolution, seed=seed)
+        for number, members in enumerate(sorted(groups, key=lambda each: (-len(each), min(each)))):
+            found[list(members)] = number
+        return found
 
 
 def edge_table(names: Names, ends: Indices, **columns: Any) -> Any:

@@ -48,10 +48,14 @@ class SparseSymmetric(NamedTuple):
         return cls(size, np.tile(np.arange(size, dtype=np.int32), (2, 1)), diagonal)
 
     @classmethod
+    def from_edges(cls, diagonal: Floats, ends: Any, values: Floats) -> Self:
+        pairs = np.hstack([cls.from_diagonal(diagonal).pairs, ends]).astype(np.int32, order="C")
+        return cls(len(diagonal), pairs, np.concatenate([diagonal, values], dtype=float))
+
+    @classmethod
     def from_sparse(cls, matrix: Any) -> Self:
-        lower, diagonal = sparse.tril(matrix, -1), cls.from_diagonal(matrix.diagonal())
-        pairs = np.hstack([diagonal.pairs, [lower.row, lower.col]]).astype(np.int32, order="C")
-        return cls(diagonal.size, pairs, np.concatenate([diagonal.values, lower.data], dtype=float))
+        lower = sparse.tril(matrix, -1)
+        return cls.from_edges(matrix.diagonal(), [lower.row, lower.col], lower.data)
 
     @classmethod
     def joined(cls, parts: Sequence[Self], groups: list[Indices]) -> Self:

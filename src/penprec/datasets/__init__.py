@@ -1,6 +1,13 @@
 """Real data that ship with the package, and simulators with a known precision matrix."""
 
-from penprec.datasets.real import GraphData, LabelledData, load_khan, load_sachs
+from penprec.datasets.real import (
+    ConfoundedData,
+    GraphData,
+    LabelledData,
+    load_fmri,
+    load_khan,
+    load_sachs,
+)
 from penprec.datasets.simulated import (
     Simulation,
     make_chain,
@@ -12,9 +19,11 @@ from penprec.datasets.simulated import (
 )
 
 __all__ = [
+    "ConfoundedData",
     "GraphData",
     "LabelledData",
     "Simulation",
+    "load_fmri",
     "load_khan",
     "load_sachs",
     "make_chain",

@@ -47,6 +47,23 @@ class LabelledData:
     y: Any
 
 
+@dataclass(frozen=True, eq=False)
+class ConfoundedData:
+    """Measurements with the nuisance signals that were recorded beside them.
+
+    Attributes
+    ----------
+    X : ndarray or DataFrame of shape (n_samples, n_features)
+    names : tuple of str
+        One name for each column of `X`.
+    covariates : ndarray or DataFrame of shape (n_samples, n_covariates)
+    """
+
+    X: Any
+    names: tuple[str, ...]
+    covariates: Any
+
+
 def load_sachs(*, as_frame: bool = False) -> GraphData:
     """Load the levels of 11 signalling molecules in 7,466 human immune cells.
 
@@ -116,6 +133,42 @@ def load_khan(*, as_frame: bool = False) -> LabelledData:
         pandas = import_extra("pandas", "as_frame=True")
         X, y = pandas.DataFrame(X, columns=names), pandas.Series(y, name="tumour")
     return LabelledData(X, names, y)
+
+
+def load_fmri(*, as_frame: bool = False) -> ConfoundedData:
+    """Load one person's fMRI time series: 250 scans of 28 brain regions, from the package nitime.
+
+    A region's name starts with its side, L or R, except for "APHG", which is on the left.
+
+    Parameters
+    ----------
+    as_frame : bool, default=False
+        Return labelled pandas objects instead of arrays.
+
+    Returns
+    -------
+    ConfoundedData
+        Its `covariates` are the signals of the white matter, the ventricles and the whole brain.
+
+    Examples
+    --------
+    >>> from penprec.datasets import load_fmri
+    >>> load_fmri().X.shape
+    (250, 28)
+    """
+    check_choice("as_frame", as_frame, (False, True))
+    arrays = _read("fmri")
+    names, (covariates, X) = (
+        tuple(arrays["names"].tolist()),
+        (each.copy() for each in np.hsplit(arrays["X"], [3])),
+    )
+    if as_frame:
+        pandas = import_extra("pandas", "as_frame=True")
+        X, covariates = (
+            pandas.DataFrame(X, columns=names[3:]),
+            pandas.DataFrame(covariates, columns=names[:3]),
+        )
+    return ConfoundedData(X, names[3:], covariates)
 
 
 def _read(name: str) -> dict[str, Any]:

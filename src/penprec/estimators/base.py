@@ -115,7 +115,7 @@ class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, Estimator):
         return read_moments(X, self.covariance, sample_weight, n_samples, self.assume_centered)
 
     def _end_fit(self, X: Any, moments: Moments, solution: Solution) -> Self:
-        if moments.names is not None and has_text_columns(X):
+        if moments.names is not None and has_text_columns(X._meta if is_chunked(X) else X):
             self.feature_names_in_ = np.array(moments.names, dtype=object)
         self.n_features_in_, self.n_iter_ = moments.n_features, solution.n_iter
         self.gaussian_, self._data = solution.gaussian.of_data(moments), moments.kept()
@@ -149,6 +149,7 @@ class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, Estimator):
     _network = delegate("_gaussian", Gaussian._network)
     edges = delegate("_gaussian", Gaussian.edges)
     nodes = delegate("_gaussian", Gaussian.nodes)
+    communities = delegate("_gaussian", Gaussian.communities)
     to_frame = delegate("_gaussian", Gaussian.to_frame)
     to_networkx = delegate("_gaussian", Gaussian.to_networkx)
     sample = delegate("_gaussian", Gaussian.sample)

@@ -1,6 +1,7 @@
 """What every estimator has, whether it fits one network or several."""
 
 from dataclasses import replace
+from html import escape
 from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator
@@ -66,6 +67,20 @@ class Estimator(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "solution_" in vars(self)
+
+    def _repr_html_inner(self) -> str:
+        """Show a fitted model's summary in a notebook, above scikit-learn's diagram."""
+        summary = f"<pre>{escape(self.summary())}</pre>" if self.__sklearn_is_fitted__() else ""
+        return summary + super()._repr_html_inner()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        bundle = super()._repr_mimebundle_(**options)
+        if self.__sklearn_is_fitted__():
+            bundle["text/plain"] = str(self.summary())
+        return bundle | ({"text/html": self._repr_html_inner()} if "text/html" in bundle else {})
+
+    def summary(self) -> str:
+        raise NotImplementedError
 
     def _get_fitted_attr_html(self, doc_link: str = "") -> Any:
         # scikit-learn's display reads every property, and so would build the dense matrices.

@@ -29,7 +29,7 @@ from penprec.selection.cv import cross_validate, fold_numbers, make_folds, split
 from penprec.selection.edge_count import match_edges, read_target
 from penprec.selection.global_test import finds_dependence
 from penprec.selection.grid import GridOptions
-from penprec.selection.rank import choose_rank, choose_rank_by_folds
+from penprec.selection.rank import choose_rank
 from penprec.selection.refit import refit_on_graph
 from penprec.selection.samples import Dataset, MakePath, with_noise_weights
 from penprec.selection.stars import LARGEST_SHARE, draw_subsamples, select_stable
@@ -59,18 +59,16 @@ class Selector(Penalised):
         whole = self._path_maker(latent)(moments, self._weighted_penalty(moments))
         return self._adopt(moments, self._choose(whole), latent)
 
-    @property
-    def _rank_is_open(self) -> bool:
-        return isinstance(self.latent, LowRank) and self.latent == LowRank()
-
     def _latent_for(self, moments: Moments) -> LowRank | None:
         """Return `latent`, with its rank chosen by this selector's criterion, or else by EBIC."""
-        if not self._rank_is_open:
+        if not (isinstance(self.latent, LowRank) and self.latent == LowRank()):
             return self.latent
         criterion = Criterion(
             moments, getattr(self, "criterion", "ebic"), getattr(self, "gamma", 0.5), "refit"
         )
-        penalty = self._weighted_penalty(moments)
+        # The lasso serves for any penalty here, since it is quick and each graph is refitted.
+        own = self._weighted_penalty(moments)
+        penalty = L1(weights=own.weights, positive=own.positive, negative=own.negative)
         return choose_rank(lambda latent: self._path_maker(latent)(moments, penalty), criterion)
 
     def _path_maker(self, latent: LowRank | None) -> MakePath:
@@ -197,8 +195,8 @@ class PenalisedPrecisionCV(GridSelector):
     standardise : bool, default=True
         Whether to penalise on the correlation scale. Results are in the data's units either way.
     latent : LowRank, optional
-        Hidden factors. Under `LowRank()` their number is chosen too: by the folds in
-        cross-validation, and otherwise by the information criterion, which is the EBIC by default.
+        Hidden factors. Under `LowRank()` their number is chosen too: first, and by the
+        EBIC unless the selector has another information criterion.
     penalise, covariance, existence, general_position, assume_centered, tol, max_iter
         As in `PenalisedPrecision`.
 
@@ -265,7 +263,10 @@ class PenalisedPrecisionCV(GridSelector):
         else:
             moments, rows = self._begin_resampling(data, sample_weight)
             splits = self._split(rows.table.values, y, groups)
-        scorer = None
+        rows, scorer = (
+            replace(rows, make_path=self._path_maker(latent := self._latent_for(moments))),
+            None,
+        )
         if self.scoring is not None:
             if not callable(self.scoring):
                 raise TypeError(
@@ -279,18 +280,7 @@ class PenalisedPrecisionCV(GridSelector):
         # A user's score has its own aims, so the global test does not overrule it.
         candidates = replace(self._candidates, global_test=self.global_test and scorer is None)
         options = self.shapes, self.rule, self.n_jobs, self.progress
-
-        def choose(latent: LowRank | None) -> Choice:
-            own = replace(rows, make_path=self._path_maker(latent))
-            return cross_validate(
-                moments, [replace(each, rows=own) for each in folds], candidates, *options
-            )
-
-        latent, choice = (
-            choose_rank_by_folds(choose, moments)
-            if self._rank_is_open
-            else (self.latent, choose(self.latent))
-        )
+        choice = cross_validate(moments, folds, candidates, *options)
         return self._end_fit(X, moments, self._adopt(moments, choice, latent))
 
     def _fold_of_chunks(self, groups: Any) -> FoldOf:
@@ -477,6 +467,22 @@ class PenalisedPrecisionStARS(GridSelector):
                 break
         solution, self.edge_frequencies_ = self._adopt(moments, choice, latent), frequencies
         return self._end_fit(X, moments, solution)
+
+    def edges(self) -> Any:
+        """Return the edges, each with its `inclusion_frequency` among the subsamples."""
+        return self._network.edge_table(**self._frequencies())
+
+    def to_networkx(self, communities: Any = None) -> Any:
+        """Return the graph as `Gaussian.to_networkx` does, with each `inclusion_frequency`."""
+        return self._network.to_networkx(
+            self._gaussian._node_columns(communities), self._frequencies()
+        )
+
+    def _frequencies(self) -> dict[str, Floats]:
+        ends = self._network.ends
+        return {
+            "inclusion_frequency": self.edge_frequencies_[tuple(ends)] if ends.size else np.empty(0)
+        }
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -4,7 +4,17 @@ from penprec.inference.comparing import compare
 from penprec.inference.comparison import Comparison
 from penprec.inference.debiased import Debiased
 from penprec.inference.debiasing import debias
+from penprec.inference.dropping import CaseDropping, case_dropping
 from penprec.inference.resampled import Bootstrap
 from penprec.inference.resampling import bootstrap
 
-__all__ = ["Bootstrap", "Comparison", "Debiased", "bootstrap", "compare", "debias"]
+__all__ = [
+    "Bootstrap",
+    "CaseDropping",
+    "Comparison",
+    "Debiased",
+    "bootstrap",
+    "case_dropping",
+    "compare",
+    "debias",
+]

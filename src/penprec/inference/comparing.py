@@ -87,7 +87,7 @@ def compare(
     >>> result.p_value < 0.001, result.edges(fdr=0.01)[["source", "target"]].values.tolist()
     (True, [[0, 1]])
     """
-    if not (is_joint := hasattr(type(estimator), "differences")):
+    if not (is_joint := hasattr(type(estimator), "precisions_")):
         check_estimator(estimator, "compare")
     check_choice("method", method, ("auto", "debiased", "permutation"))
     check_number("n_permutations", n_permutations, 1, integer=True)

@@ -188,7 +188,7 @@ def check_request(level: float, matrix: str) -> None:
 
 def check_estimator(estimator: Any, function: str) -> None:
     """Require an estimator of this library."""
-    if hasattr(type(estimator), "differences"):
+    if hasattr(type(estimator), "precisions_"):
         raise TypeError(
             f"{function} takes the model of one group, such as one of networks_. To test the "
             "differences between groups, use penprec.inference.compare."

@@ -11,6 +11,7 @@ from scipy.spatial.distance import squareform
 from penprec.core import Network, SparseSymmetric
 from penprec.core.network import Matrix
 from penprec.inference.debiased import Debiased, check_request
+from penprec.inference.node_spread import NodeSpread, percentiles
 from penprec.inference.nodewise import Nodewise
 from penprec.inference.sandwich import COLLINEAR, Inflation, pooled
 from penprec.typing import Floats, Indices
@@ -82,7 +83,7 @@ class Replicate(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bootstrap:
+class Bootstrap(NodeSpread):
     """What `bootstrap` returns. Its statistics are over the resamples that have an estimate.
 
     Attributes
@@ -155,10 +156,7 @@ class Bootstrap:
         return self._dense(np.zeros(self._network.size), self._frequencies)
 
     def _dense(self, diagonal: Floats, values: Floats) -> Floats:
-        entries = SparseSymmetric.from_diagonal(diagonal)
-        pairs = np.hstack([entries.pairs, self._network.ends], dtype=np.int32)
-        pairs = np.ascontiguousarray(pairs)
-        return SparseSymmetric(len(diagonal), pairs, np.concatenate([diagonal, values])).to_dense()
+        return SparseSymmetric.from_edges(diagonal, self._network.ends, values).to_dense()
 
     def _reduce(self, matrix: Matrix, statistic: Callable[[Floats], Floats]) -> Floats:
         """Apply a statistic to each edge's values, zeros included."""
@@ -208,9 +206,9 @@ class Bootstrap:
         lower, upper : ndarray of shape (p, p)
         """
         check_request(level, matrix)
-        lower, upper = self._reduce(matrix, lambda values: _percentiles(values, level))
+        lower, upper = self._reduce(matrix, lambda values: percentiles(values, level))
         diagonals = self.diagonals if matrix == "precision" else np.ones_like(self.diagonals)
-        least, most = _percentiles(diagonals, level)
+        least, most = percentiles(diagonals, level)
         return self._dense(least, lower), self._dense(most, upper)
 
     def edges(self, level: float = 0.95, matrix: Matrix = "partial_correlation") -> Any:
@@ -232,7 +230,7 @@ class Bootstrap:
             and last the fit's entry of the other matrix.
         """
         check_request(level, matrix)
-        least, most = self._reduce(matrix, lambda values: _percentiles(values, level))
+        least, most = self._reduce(matrix, lambda values: percentiles(values, level))
         columns = {
             "spread_lower": least,
             "spread_upper": most,
@@ -247,6 +245,12 @@ class Bootstrap:
                 "upper": upper,
             }
         return self._network.edge_table(matrix, **columns)
+
+    def to_networkx(self, communities: Any = None) -> Any:
+        """Return the fitted graph as its model does, with each edge's `inclusion_frequency`."""
+        law = self.estimator.gaussian_
+        edges = {"inclusion_frequency": self._frequencies[: law.n_edges]}
+        return law._network.to_networkx(law._node_columns(communities), edges)
 
     def _trouble(self) -> str:
         """Describe the failures and the warnings, if there are any."""
@@ -269,10 +273,6 @@ class Bootstrap:
             f"<Bootstrap: {self.n_resamples} resamples, {self.n_failed} without an estimate, "
             f"{len(self.warnings)} with warnings, {self._network.n_edges} edges seen>"
         )
-
-
-def _percentiles(values: Floats, level: float) -> Floats:
-    return np.quantile(values, [(1 - level) / 2, (1 + level) / 2], axis=0)
 
 
 def _debiased(variation: ResampledVariance | str) -> Debiased | str:

@@ -94,7 +94,7 @@ def bootstrap(
     check_number("n_resamples", n_resamples, 2, integer=True)
     check_choice("progress", progress, (True, False))
     X = with_covariates(X, covariates, estimator._method)
-    plan = _Plan.of(estimator, X, y, sample_weight, groups)
+    plan = Plan.of(estimator, X, y, sample_weight, groups)
     first, *seeds = spawn_seeds(random_state, n_resamples + 1)
     with one_blas_thread():
         whole = plan.fit_whole(X, np.random.default_rng(first))
@@ -122,7 +122,7 @@ def _resampled_variance(whole: Any) -> ResampledVariance | str:
 
 
 @dataclass(frozen=True, eq=False)
-class _Plan:
+class Plan:
     """Everything that a worker needs. `clusters` numbers each row's group."""
 
     estimator: Any
@@ -138,7 +138,7 @@ class _Plan:
         covariance = getattr(estimator, "covariance", None)
         if is_precomputed(covariance):
             raise ValueError(
-                'bootstrap resamples rows, which covariance="precomputed" does not have. Pass the '
+                'Resampling needs rows, which covariance="precomputed" does not have. Pass the '
                 "data, and name the method or give a function as covariance."
             )
         table = read_table(X, "empirical" if covariance is None else covariance)
@@ -168,10 +168,15 @@ class _Plan:
         runs = np.arange(self.n_rows) // length
         return replace(self, clusters=_read_groups(runs, self.n_rows, self.weights))
 
-    def replicate(self, seed: np.random.SeedSequence, columns: Any) -> Replicate:
-        """Draw and fit one resample. With `columns`, also measure the residuals that they give."""
+    def replicate(
+        self, seed: np.random.SeedSequence, columns: Any, dropped: float = 0.0
+    ) -> Replicate:
+        """Draw and fit one resample. With `columns`, also measure the residuals that they give.
+
+        If a share is to be `dropped`, the rest is drawn without replacement.
+        """
         random = np.random.default_rng(seed)
-        rows, weights = self._draw(random)
+        rows, weights = self._draw(random, dropped)
         data = self.data
         X = data.take(rows) if isinstance(data, Table) else _safe_indexing(data, rows)
         y = None if self.y is None else _safe_indexing(self.y, rows)
@@ -187,17 +192,19 @@ class _Plan:
         messages = (f"{each.category.__name__}: {each.message}" for each in seen)
         return replicate._replace(warnings=tuple(dict.fromkeys(messages)))
 
-    def _draw(self, random: np.random.Generator) -> tuple[Indices, Floats | None]:
+    def _draw(self, random: np.random.Generator, dropped: float) -> tuple[Indices, Floats | None]:
         """Return the rows of a resample in their own order, with weights if the data have any."""
         weights = np.ones(self.n_rows) if self.weights is None else self.weights
         are_counts = are_whole(weights)
         copies = weights if are_counts else weights > 0
-        if self.clusters is not None:
-            size = self.clusters.max() + 1
-            counts = np.append(random.multinomial(size, np.full(size, 1 / size)), 0)[self.clusters]
-            counts = counts * copies
+        units = copies if self.clusters is None else np.ones(self.clusters.max() + 1)
+        if dropped:
+            kept = round((1 - dropped) * units.sum())
+            counts = random.multivariate_hypergeometric(np.rint(units).astype(int), kept)
         else:
-            counts = random.multinomial(round(copies.sum()), copies / copies.sum())
+            counts = random.multinomial(round(units.sum()), units / units.sum())
+        if self.clusters is not None:
+            counts = np.append(counts, 0)[self.clusters] * copies
         if self.weights is not None and are_counts:
             return np.flatnonzero(counts), counts[counts > 0].astype(float)
         rows = np.repeat(np.arange(self.n_rows), counts.astype(int))

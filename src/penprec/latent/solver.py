@@ -38,8 +38,9 @@ _CONVEX_SHARE = 0.03
 _TIGHTENING = 0.02, 0.5
 #: The objective may seem to fall by this for each variable, because the sweeps are inexact.
 _ROUNDING = 1e-9
-#: Each of LLA's lassos is solved to this share of the present residual. The most such steps.
-_LLA_SHARE, _LLA_STEPS = 0.3, 500
+#: Each of LLA's lassos is solved to this share of the present residual. The most such steps, and
+#: the most steps of M in each: more would be undone by the next weights.
+_LLA_SHARE, _LLA_STEPS, _LLA_INNER_STEPS = 0.3, 1000, 12
 #: A fall of the objective is slight up to this times p times the change. After a larger one, or
 #: after three, the step is halved, down to the second figure.
 _SETBACK, _LEAST_SHARE = 0.5, 0.01
@@ -84,8 +85,12 @@ class LatentSolver:
                 _LLA_SHARE * tolerance.residual / 2,
             )
             inner = Tolerance(goal, tolerance.gap / 2)
-            step = self.solve_lasso(lasso, inner, max_iter - result.n_iter)
-            if not step.converged:
+            step = self.iterate(lasso, inner, max_iter - result.n_iter, _LLA_INNER_STEPS)
+            if not step.residual < max(result.residual, ROUGH.residual):
+                step = self.solve_lasso(
+                    lasso, inner, max(max_iter - result.n_iter - step.n_iter, 1)
+                ).after(step)
+            if not step.residual < max(result.residual, ROUGH.residual):
                 return self.certify(result.precision, lasso, tolerance).after(result).after(step)
             result = step._replace(converged=False).after(result)
         return result._replace(methods=("lla", *result.methods))

@@ -126,7 +126,7 @@ def plot_network(
     shown = np.flatnonzero((strong.degrees > 0) | keeps_all | (strong.n_edges == 0))
     network = strong.among(shown)
     named = _choose_labels(whole, shown, network, labels)
-    members = None if groups is None else list(map(str, by_name(whole, shown, groups, "groups")))
+    members = None if groups is None else list(map(str, whole.by_name(groups, "groups", shown)))
     points = place(network) if positions is None else _read_positions(whole, shown, positions)
 
     ax = style.axes_or_new(ax, (float(np.clip(4 + 0.6 * len(shown) ** 0.5, 5, 10)),) * 2)
@@ -154,10 +154,8 @@ def plot_network(
 
 def _statistic(model: Any, whole: Network, shown: Indices, values: Any, what: str) -> Floats:
     if isinstance(values, str):
-        table = model.nodes() if hasattr(model, "nodes") else whole.node_table()
-        check_choice(what, values, list(table))
-        values = table[values].to_numpy()
-    column = as_real_matrix([by_name(whole, shown, values, what)], what)
+        values = style.node_statistics(model, whole, [values], None, what)[values]
+    column = as_real_matrix([whole.by_name(values, what, shown)], what)
     check_finite(column, what, tuple(map(str, whole.labels[shown])))
     return column[0]
 
@@ -173,28 +171,10 @@ def _draw_rings(ax: Axes, points: Floats, shares: Floats, diameters: Floats) -> 
     ax.scatter(*points.T, s=areas, c="0.3", linewidths=0).set_paths(wedges)  # type: ignore[misc]
 
 
-def by_name(network: Network, shown: Indices, values: Any, what: str) -> list[Any]:
-    """Return the shown variables' values from a mapping by name, or a sequence in column order."""
-    is_numbered = hasattr(values, "iloc") and list(values.index) == list(range(network.size))
-    if is_numbered or not hasattr(values, "items"):
-        values = list(values)
-        if len(values) != network.size:
-            raise ValueError(
-                f"{what} needs one entry for each of the {network.size} variables, "
-                f"not {len(values)}."
-            )
-        return [values[index] for index in shown]
-    table = {str(name): value for name, value in values.items()}
-    wanted = [str(name) for name in network.labels[shown]]
-    if missing := [name for name in wanted if name not in table]:
-        raise ValueError(f"{what} has no entry for {missing[0]!r}. Give one for each variable.")
-    return [table[name] for name in wanted]
-
-
 def _read_positions(network: Network, shown: Indices, positions: Any) -> Floats:
     if hasattr(positions, "iterrows"):
         positions = positions.apply(tuple, axis=1)
-    points = as_real_matrix(by_name(network, shown, positions, "positions"), "positions")
+    points = as_real_matrix(network.by_name(positions, "positions", shown), "positions")
     if points.shape[1] != 2:
         raise ValueError(f"positions needs 2 coordinates for a variable, not {points.shape[1]}.")
     check_finite(points, "positions", ("x", "y"))

@@ -22,7 +22,7 @@ _PANEL, _MOST_COLUMNS, _MOST_PANELS = 4.6, 4, 36
 _MOST_TICKS = 12
 
 
-def _read_networks(models: Any, names: Any = None) -> tuple[dict[Any, Any], list[Network]]:
+def read_networks(models: Any, names: Any = None) -> tuple[dict[Any, Any], list[Network]]:
     if hasattr(models, "fit"):
         check_is_fitted(models)
     models = getattr(models, "networks_", getattr(models, "networks", models))
@@ -73,7 +73,7 @@ def plot_groups(models: Any, *, axes: Any = None, names: Any = None, **options: 
     -------
     ndarray of matplotlib.axes.Axes
     """
-    models, networks = _read_networks(models, names)
+    models, networks = read_networks(models, names)
     if axes is None:
         if len(networks) > _MOST_PANELS:
             raise ValueError(
@@ -114,7 +114,7 @@ def plot_difference(
     -------
     matplotlib.axes.Axes
     """
-    fitted, networks = _read_networks(models, names)
+    fitted, networks = read_networks(models, names)
     if unknown := [each for each in (a, b) if each not in fitted]:
         raise ValueError(f"There is no group {unknown[0]!r}. The groups are {list(fitted)}.")
     title = f"{style.shortened(a)} − {style.shortened(b)}"
@@ -152,7 +152,7 @@ def plot_edges_over_time(
     -------
     matplotlib.axes.Axes
     """
-    models, networks = _read_networks(models)
+    models, networks = read_networks(models)
     positions = np.arange(len(networks))
     ax = draw_curves(ax, 1.0 * positions, networks, names, highlight, max_edges)
     ticks = positions[:: math.ceil(len(positions) / _MOST_TICKS)]

@@ -1,13 +1,16 @@
 """Draw a fitted matrix as a heat map."""
 
 import math
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.patches import Rectangle
 from scipy import sparse
 
+from penprec._utils.groups import natural_key
 from penprec._utils.linalg import correlation
 from penprec._utils.validation import check_choice, check_number
 from penprec.core import Network, SparseSymmetric
@@ -31,6 +34,7 @@ def plot_heatmap(
     order: Any = None,
     limit: float | None = None,
     colorbar: bool = True,
+    groups: Any = None,
 ) -> Axes:
     """Draw a matrix: positive entries in blue, negative ones in orange, zeros in white.
 
@@ -49,6 +53,9 @@ def plot_heatmap(
         The size of entry that gets the darkest colour. By default, the largest.
     colorbar : bool, default=True
         Whether to add the colour scale.
+    groups : sequence, dict or Series, optional
+        Each variable's group, in column order or by name. The groups are outlined and named, and
+        unless `order` is a list, their variables are put side by side.
 
     Returns
     -------
@@ -60,6 +67,9 @@ def plot_heatmap(
     entries, known_names = style.read_model(model)
     network = Network.from_entries(entries, known_names).renamed(names)
     variables = _read_order(network, order)
+    members = None if groups is None else list(map(str, network.by_name(groups, "groups")))
+    if members is not None and (order is None or isinstance(order, str)):
+        variables = np.array(sorted(variables, key=lambda each: natural_key(members[each])))
     ax = style.axes_or_new(ax, (7.5, 6.3))
     side = 0.8 * min(style.size_in_points(ax))
     block = math.ceil(len(variables) * _SMALLEST_CELL / side)
@@ -75,14 +85,35 @@ def plot_heatmap(
     look: dict[str, Any] = {"cmap": _COLOURS, "vmin": -limit, "vmax": limit}
     image = ax.imshow(cells, extent=(-0.5, end, end, -0.5), interpolation="nearest", **look)
     ax.grid(False)
-    _name_axes(ax, network.labels[variables], side)
+    name_axes(ax, network.labels[variables], side)
     if side / len(variables) >= 28:
         _write_values(ax, cells, limit)
+    if members is not None:
+        _outline_groups(ax, [members[each] for each in variables])
     if colorbar:
         title = matrix.replace("_", " ").capitalize()
         title += f" (largest in each {block} × {block} block)" if block > 1 else ""
         ax.figure.colorbar(image, ax=ax, fraction=0.04, pad=0.03, aspect=25, label=title)
     return ax
+
+
+def _outline_groups(ax: Axes, members: list[str]) -> None:
+    """Draw a square around each run of one group, and name it above."""
+    start, centres, texts = -0.5, [], []
+    for group, run in groupby(members):
+        side = len(list(run))
+        ax.add_patch(
+            Rectangle((start, start), side, side, fill=False, linewidth=1.2, clip_on=False)
+        )
+        centres.append(start + side / 2)
+        texts.append(style.shortened(group))
+        start += side
+    room = style.size_in_points(ax)[0] * 0.8 / len(texts)
+    top = ax.secondary_xaxis("top")
+    top.set_xticks(
+        centres, texts, fontsize=9, rotation=90 * (5 * max(map(len, texts)) > room), **style.PLAIN
+    )
+    top.tick_params(length=0)
 
 
 def _read_order(network: Network, order: Any) -> Indices:
@@ -115,7 +146,7 @@ def _pooled(values: Any, block: int) -> Floats:
     return np.where(highest >= -lowest, highest, lowest)
 
 
-def _name_axes(ax: Axes, labels: np.ndarray, side: float) -> None:
+def name_axes(ax: Axes, labels: np.ndarray, side: float) -> None:
     """Name every variable if there is room, and otherwise a dozen at even steps."""
     font_size, step = min(10, 0.9 * side / len(labels)), 1
     if font_size < _SMALLEST_FONT:
@@ -164,7 +195,7 @@ def plot_loadings(
     image = ax.imshow(
         cells, _COLOURS, vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest"
     )
-    _name_axes(ax, network.labels[variables], 0.8 * style.size_in_points(ax)[0])
+    name_axes(ax, network.labels[variables], 0.8 * style.size_in_points(ax)[0])
     ax.set_yticks(range(rank), [f"factor {k + 1}" for k in range(rank)], fontsize=9)
     ax.set_ylim(rank - 0.5, -0.5)
     ax.figure.colorbar(image, ax=ax, fraction=0.04, pad=0.03, label="Partial correlation")

@@ -13,6 +13,7 @@ from penprec._utils.labels import read_square
 from penprec._utils.linalg import correlation
 from penprec._utils.validation import check_covariance, column_names, describe_columns, is_frame
 from penprec.core import Gaussian, Network, Solution, SparseSymmetric
+from penprec.core.centrality import predictability
 from penprec.core.gaussian import PARTIAL_CORRELATIONS
 from penprec.exceptions import warn
 from penprec.typing import Floats, Names
@@ -57,7 +58,7 @@ def add_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str], **opt
 
 def read_model(model: Any) -> tuple[SparseSymmetric, Names]:
     """Return the precision matrix of a fitted estimator or a solution, or the matrix given."""
-    if hasattr(model, "differences"):
+    if hasattr(type(model), "precisions_"):
         raise TypeError("model has several groups. Use plot_groups, or pass one of its networks_.")
     if hasattr(model, "fit"):
         check_is_fitted(model)
@@ -116,3 +117,21 @@ def read_network(model: Any, names: Any, as_weights: bool = False) -> Network:
     owner = getattr(model, "gaussian", model)
     network = owner._network if hasattr(owner, "_network") else Network.from_entries(entries, known)
     return network.renamed(names)
+
+
+def node_statistics(
+    model: Any, network: Network, wanted: Sequence[str], communities: Any, what: str
+) -> dict[str, Floats]:
+    """Return some columns of `nodes()`, and compute no others that are costly."""
+    paths = bool({"betweenness", "closeness"}.intersection(wanted))
+    columns = network.statistics(network.read_communities(communities), paths=paths)
+    law = getattr(model, "gaussian_", getattr(model, "gaussian", model))
+    if "predictability" in wanted and isinstance(law, Gaussian):
+        columns["predictability"] = predictability(law.entries)
+    for name in wanted:
+        if name not in columns:
+            raise ValueError(
+                f"{what} has the unknown statistic {name!r}. Use a column of nodes(). The bridge "
+                "statistics need communities, and predictability needs a fitted model."
+            )
+    return {name: columns[name] for name in wanted}

@@ -1,63 +1,53 @@
 """Choose the number of hidden factors, by adding one at a time for as long as that helps."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
+from penprec._utils.progress import report_progress
 from penprec.fitting import PathSolver
-from penprec.moments import Moments
 from penprec.penalties import LowRank
-from penprec.selection.choice import Choice
-from penprec.selection.criteria import Criterion, minimise_criterion
-from penprec.selection.grid import GridOptions
+from penprec.selection.choice import require_estimate
+from penprec.selection.criteria import Criterion
+from penprec.selection.grid import AlphaGrid, GridOptions
+from penprec.selection.path import WHOLE_SAMPLE, PathScores, has_grown
 
 #: The grid on which each rank is tried. It is coarse, as a factor gains far more than a step does.
-_GRID = GridOptions(25)
-#: A factor must raise the folds' mean score by this many standard errors of the differences.
-_STANDARD_ERRORS = 2.0
-#: The search ends once this many ranks in a row have gained nothing.
-_PATIENCE = 2
-
-
-def _ranks(moments: Moments) -> range:
-    """Return the ranks that leave a factor model some degrees of freedom, and the data enough."""
-    p = moments.n_features
-    most = min(p + (1 - (1 + 8 * p) ** 0.5) / 2, ((moments.n_samples or p) - 1) / 2)
-    return range(1, int(most) + 1)
+_GRID = GridOptions(20)
+#: Its fits stop at this share of a correlation's standard error, or after so many sweeps. Those
+#: with a needless factor are hardly identified, and would take far more.
+_ERROR_SHARE, _MAX_ITER = 0.1, 120
 
 
 def choose_rank(make_path: Callable[[LowRank], PathSolver], criterion: Criterion) -> LowRank:
-    """Return the rank whose best fit has the least criterion."""
+    """Return the first rank whose best fit has a lower criterion than that of the next."""
+    p, n = criterion.moments.n_features, criterion.moments.n_samples or 1
 
     def score(rank: int) -> float:
+        report_progress("trying {} hidden factors", rank)
         whole = make_path(LowRank(rank=rank))
-        return float(minimise_criterion(whole, _GRID, criterion, False).selection.scores.min())
-
-    best, least = 0, score(0)
-    for rank in _ranks(criterion.moments):
-        if (value := score(rank)) < least:
-            best, least = rank, value
-        elif rank - best >= _PATIENCE:
-            break
-    return LowRank(rank=best)
-
-
-def choose_rank_by_folds(
-    choose: Callable[[LowRank], Choice], moments: Moments
-) -> tuple[LowRank, Choice]:
-    """Return the rank beyond which the held-out score gains no more than chance, and its choice."""
-
-    def fold_scores(choice: Choice) -> np.ndarray:
-        best = choice.results["mean_test_score"].argmax()
-        return np.array(
-            [each[best] for key, each in choice.results.items() if key.startswith("split")]
+        tol = max(whole.options.tol, _ERROR_SHARE / math.sqrt(n))
+        whole = whole.restarted(replace(whole.options, tol=tol, max_iter=_MAX_ITER))
+        grid, path = (
+            AlphaGrid(whole.problem, _GRID, largest=whole.largest),
+            PathScores(WHOLE_SAMPLE),
         )
+        if not rank:
+            require_estimate(whole, grid)
 
-    best, kept = 0, choose(LowRank(rank=0))
-    for rank in _ranks(moments):
-        gains = fold_scores(choice := choose(LowRank(rank=rank))) - fold_scores(kept)
-        if gains.mean() > _STANDARD_ERRORS * gains.std() / max(len(gains) - 1, 1) ** 0.5:
-            best, kept = rank, choice
-        elif gains.mean() <= 0 or rank - best >= _PATIENCE:
-            break
-    return LowRank(rank=best), kept
+        def is_promising(index: int) -> bool:
+            best = int(np.argmin(path.values)) if index else 0
+            return not (index > best + 1 and has_grown(grid, path.n_edges, best))
+
+        alphas = (grid[index] for index in takewhile(is_promising, range(grid.planned)))
+        return min(path.extend(whole, criterion, alphas).values, default=math.inf)
+
+    # Beyond the first bound a factor model has no degrees of freedom, and beyond the second no
+    # rows.
+    most, rank, least = min(p + (1 - (1 + 8 * p) ** 0.5) / 2, (n - 1) / 2), 0, score(0)
+    while rank + 1 <= most and (value := score(rank + 1)) < least:
+        rank, least = rank + 1, value
+    return LowRank(rank=rank)
