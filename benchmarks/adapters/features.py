@@ -1,17 +1,19 @@
 """A call for each public feature that no other suite times."""
 
+import tempfile
 import warnings
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
+from matplotlib import pyplot
 from matplotlib.figure import Figure
 from sklearn.exceptions import ConvergenceWarning
 
 import penprec
 from penprec import bayes, datasets, inference, moments, penalties, plotting, structured
-from penprec.penalties import L1, MCP, Log
+from penprec.penalties import L1, MCP, Fused, Group, Log, LowRank
 
 FAMILIES = [
     "L1", "AdaptiveL1", "ElasticNet", "Ridge", "SCAD", "MCP", "CappedL1", "SELO", "Atan",
@@ -27,7 +29,8 @@ class Problem:
         lags = np.abs(np.subtract.outer(range(self.p), range(self.p)))
         self.weights, self.band = 1 + lags % 3 / 2, (lags > 0) & (lags < 3)
         self.toeplitz = [1.0 * (lags == lag) for lag in range(5)]
-        self._penalties = {}
+        self._penalties, self.y = {}, np.arange(n) % 2
+        self.Z = np.random.default_rng(0).normal(size=(n, 3))
 
     def solve(self, penalty, diagonal="auto"):
         return penprec.solve(self.S, penalty, diagonal=diagonal, n_samples=self.n).precision
@@ -67,8 +70,50 @@ class Problem:
         model.solution_ = copy(model.solution_)
         return model
 
+    def joint(self, coupling, family=L1):
+        penalties = family(self.alpha), coupling(family(self.alpha / 2))
+        return penprec.JointPrecision(*penalties, diagonal="auto").fit(self.X, self.y)
+
+    def latent(self, family=L1, **parameters):
+        options = {"latent": LowRank(**parameters), "diagonal": "auto"}
+        return penprec.PenalisedPrecision(family(self.alpha), **options).fit(self.X)
+
+    def resample(self, function, **options):
+        return function(self._estimator, self.X, n_resamples=20, random_state=0, **options)
+
+    def save_and_load(self):
+        with tempfile.TemporaryDirectory() as folder:
+            self.model.save(path := f"{folder}/model.npz")
+            penprec.load(path)
+
+    @cached_property
+    def groups(self):
+        return self.joint(Fused)
+
+    @cached_property
+    def factors(self):
+        return self.latent(rank=2)
+
+    @cached_property
+    def bootstrapped(self):
+        return self.resample(inference.bootstrap)
+
+    @cached_property
+    def dropped(self):
+        return self.resample(inference.case_dropping, statistics=["strength", "edge"])
+
+    @cached_property
+    def counts(self):
+        return np.floor(np.exp(1 + self.X))
+
     def verify(self):
         assert replace(self._report, evidence=copy(self._report.evidence)).verify()
+
+
+def _render(axes):
+    figure = np.ravel(axes)[0].figure
+    figure.draw_without_rendering()
+    pyplot.close(figure)
 
 
 def _fitted(make):
@@ -112,6 +157,33 @@ FEATURES = {
     "plot_network": lambda d: d.draw(plotting.plot_network, d.model),
     "plot_heatmap": lambda d: d.draw(plotting.plot_heatmap, d.model),
     "plot_path": lambda d: d.draw(plotting.plot_path, d.path),
+    "JointPrecision(Group)": lambda d: d.joint(Group),
+    "JointPrecision(Fused)": lambda d: d.joint(Fused),
+    "JointPrecision(Group,MCP)": lambda d: d.joint(Group, MCP),
+    "JointPrecisionCV": lambda d: penprec.JointPrecisionCV(progress=False).fit(d.X, d.y),
+    "JointPrecisionIC": lambda d: penprec.JointPrecisionIC(progress=False).fit(d.X, d.y),
+    "compare": lambda d: inference.compare(d.model, d.X, d.y, n_permutations=19, random_state=0),
+    "LowRank(beta)": lambda d: d.latent(beta=d.alpha * d.p**0.5),
+    "LowRank(rank)": lambda d: d.latent(rank=2),
+    "LowRank(rank),MCP": lambda d: d.latent(MCP, rank=2),
+    "PenalisedPrecisionIC(LowRank)": _chosen(penprec.PenalisedPrecisionIC, latent=LowRank()),
+    "covariates": lambda d: d.model.fit(d.X, covariates=d.Z),
+    "clr": lambda d: moments.clr(d.counts).matrix,
+    "truncated": lambda d: moments.truncated(d.counts).matrix,
+    "Rescaled": lambda d: moments.estimate(moments.read_table(d.X), moments.Rescaled()).matrix,
+    "save,load": Problem.save_and_load,
+    "nodes": lambda d: d.model.nodes(),
+    "communities": lambda d: d.model.communities(),
+    "to_networkx": lambda d: d.model.to_networkx(),
+    "bootstrap(20)": lambda d: d.resample(inference.bootstrap),
+    "case_dropping(20)": lambda d: d.resample(inference.case_dropping),
+    "Bootstrap.nodes": lambda d: copy(d.bootstrapped).nodes(),
+    "plot_centrality": lambda d: _render(plotting.plot_centrality(d.model)),
+    "plot_case_dropping": lambda d: d.draw(plotting.plot_case_dropping, d.dropped),
+    "plot_difference_tests": lambda d: d.draw(plotting.plot_difference_tests, d.bootstrapped),
+    "plot_groups": lambda d: _render(plotting.plot_groups(d.groups)),
+    "plot_edges_over_time": lambda d: d.draw(plotting.plot_edges_over_time, d.groups),
+    "plot_loadings": lambda d: d.draw(plotting.plot_loadings, d.factors),
     "make_random": lambda d: datasets.make_random(d.n, d.p, random_state=0),
 }
 

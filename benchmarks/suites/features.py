@@ -20,7 +20,9 @@ NEED_ROWS = "partial_correlation_tests", "LinearCovarianceModel", "CorrelationMo
 LARGE = [
     "check_existence(L1)", "check_existence(MCP)", "check_existence(Log)", "verify", "covariance",
     "objective", "score", "transform", "solve(Log)", "solve(MTP2)", "solve(L1,weights)",
-    "PenalisedPrecisionEdges", "debias",
+    "PenalisedPrecisionEdges", "debias", "JointPrecision(Group)", "JointPrecision(Fused)",
+    "LowRank(beta)", "LowRank(rank)", "covariates", "clr", "truncated", "save,load", "nodes",
+    "communities",
 ]  # fmt: skip
 
 

@@ -1,6 +1,7 @@
 """The one path from a problem to its solution, which single fits, paths and folds all take."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -53,7 +54,7 @@ def with_adaptive_weights(problem: Problem, options: Options) -> Problem:
     moments, penalty = problem.moments, problem.penalty
     if not isinstance(penalty, AdaptiveL1):
         return problem
-    diagonal = "auto" if problem.auto_diagonal else problem.diagonal
+    diagonal: Any = "auto" if problem.auto_diagonal else problem.diagonal
     if penalty.pilot is None:
         entries = _default_pilot(problem, diagonal, options.tol).entries
     else:

@@ -194,7 +194,7 @@ def test_extreme_units_and_an_empty_graph():
 @pytest.mark.parametrize(
     ("model", "options", "message"),
     [
-        (PenalisedPrecision(covariance="precomputed"), {}, "resamples rows"),
+        (PenalisedPrecision(covariance="precomputed"), {}, "Resampling needs rows"),
         (LASSO, {"n_resamples": 1}, "n_resamples"),
         (LASSO, {"sample_weight": np.full(300, 500)}, "survey weights"),
         (GraphicalLassoCV(), {"sample_weight": np.ones(300)}, "takes no sample_weight"),

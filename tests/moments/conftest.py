@@ -4,7 +4,8 @@ import pytest
 from penprec.moments.methods import METHODS
 
 
-@pytest.fixture(params=list(METHODS))
+# Counts and zero-inflated amounts cannot be negative, so they are tested on data of their own.
+@pytest.fixture(params=[name for name in METHODS if name not in ("clr", "truncated")])
 def method(request):
     return request.param
 

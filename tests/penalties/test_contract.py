@@ -34,7 +34,11 @@ class Cauchy(pen.Penalty):
         return pen.Tails(log_rate=2 * self.alpha)
 
 
-CLASSES = [getattr(pen, name) for name in pen.__all__ if not name.endswith(("Tails", "Penalty"))]
+CLASSES = [
+    kind
+    for name, kind in ((name, getattr(pen, name)) for name in pen.__all__)
+    if issubclass(kind, pen.Penalty | pen.DiagonalPenalty) and not name.endswith("Penalty")
+]
 VARIANTS = [
     Cauchy(),
     pen.L1(0.3, positive=2, negative=math.inf),

@@ -104,7 +104,8 @@ class Estimator(BaseEstimator):
 
     def _stored_state(self) -> dict[str, Any]:
         theirs = "_sklearn_version", "_metadata_request"
-        return {key: each for key, each in self.__getstate__().items() if key not in theirs}
+        state: Any = self.__getstate__()
+        return {key: each for key, each in state.items() if key not in theirs}
 
     @property
     def _solution(self) -> Any:

@@ -93,7 +93,7 @@ class NodeSpread:
             `strength_lower` and `strength_upper`.
         """
         check_number("level", level, 0, 1, closed="()")
-        columns = {}
+        columns: dict[Any, Any] = {}
         for name, values in self._node_values(statistics, communities).items():
             lower, upper = percentiles(values[1:], level)
             columns |= {name: values[0], f"{name}_lower": lower, f"{name}_upper": upper}

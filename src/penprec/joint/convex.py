@@ -186,7 +186,7 @@ class JointDescent:
             return point
 
         def certify(point: Floats, _: Floats) -> Result:
-            entries = stored_entries(point.transpose(1, 2, 0), point.any(axis=0))
+            entries = stored_entries(point.transpose(1, 2, 0), np.asarray(point.any(axis=0)))
             return self.certify(entries, penalty, tolerance)
 
         return douglas_rachford(smooth, sparse, certify, point, rho, max_steps)

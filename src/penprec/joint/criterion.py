@@ -37,7 +37,7 @@ class JointCriterion:
         if (sizes := [each.n_samples for each in problem.groups])[0] is None:
             raise ValueError(f"{name.upper()} needs the groups' sizes: pass them as n_samples.")
         effective = [
-            criterion_size(each) if size and size >= FEWEST_TESTED else size
+            criterion_size(each) if size and size >= FEWEST_TESTED else size or 0.0
             for each, size in zip(problem.groups, sizes, strict=True)
         ]
         self._n, self._name, self._gamma = float(np.sum(effective)), name, gamma

@@ -47,13 +47,12 @@ class _Sum(Penalty):
 
     @property
     def tails(self) -> Tails:
-        rates = {
-            name: sum(factor * rate(each, name, LOWER) for factor, each in self.terms)
+        log_rate, linear_rate = (
+            sum(factor * rate(each, name, LOWER) for factor, each in self.terms)
             for name in ("log_rate", "linear_rate")
-        }
-        return Tails(
-            **rates, vanishes=all(each.tails and each.tails.vanishes for _, each in self.terms)
         )
+        vanishes = all(each.tails and each.tails.vanishes for _, each in self.terms)
+        return Tails(log_rate=log_rate, linear_rate=linear_rate, vanishes=vanishes)
 
 
 @dataclass(frozen=True)
@@ -170,7 +169,7 @@ class JointRay:
         if not (np.isfinite(D).all() and D.any() and np.array_equal(D, D.swapaxes(1, 2))):
             return False
         block = JointBlock(problem, self.variables)
-        entries = stored_entries(D.transpose(1, 2, 0), D.any(axis=0))
+        entries = stored_entries(D.transpose(1, 2, 0), np.asarray(D.any(axis=0)))
         traces, ranks = block.traces(block.load(), entries), np.zeros(len(D))
         zero, are_null = problem.groups[0].spectrum.zero, True
         for k in self.groups:
@@ -185,7 +184,8 @@ class JointRay:
         size = block.w @ (np.einsum("kii->ki", D) * np.maximum(block.variances, 1)).sum(axis=1)
         if slope < -problem.groups[0].spectrum.exact_margin * size:
             return True
-        return are_null and self._cost(block, entries, "log_rate") < block.w @ ranks * (1 - MARGIN)
+        gain = float(block.w @ ranks) * (1 - MARGIN)
+        return bool(are_null and self._cost(block, entries, "log_rate") < gain)
 
     def _cost(self, block: JointBlock, entries: SparseSymmetric, name: str) -> float:
         """Return the rate at which the penalties grow against t, or against log t."""

@@ -87,8 +87,8 @@ def _decide(problem: JointProblem, *, refutes: bool = True) -> tuple[Any, list[P
             return report if report.rule == "pole" and acts else None, [(everyone, report)]
     if problem.diagonal is not None and problem.diagonal.tails is None:
         return None, [(everyone, resolve_existence(Problem(first, L1(), problem.diagonal))[1])]
-    parts = [_alone(problem, k, 0.0) for k in everyone]
-    needy = [k for k in everyone if parts[k][1].verdict is not Verdict.EXISTS]
+    parts = [_alone(problem, int(k), 0.0) for k in everyone]
+    needy = [int(k) for k in everyone if parts[k][1].verdict is not Verdict.EXISTS]
     if needy and not problem.is_fused:
         for k in needy:
             parts[k] = _alone(problem, k, problem.weights[k] / problem.weights[needy].sum())

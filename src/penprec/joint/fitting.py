@@ -60,5 +60,5 @@ def fit_joint(
         duality_gap = float(result.gap) if problem.is_convex else None
         solutions.append(Solution(result, report, *facts, duality_gap, problem.penalty_scale))
     likelihood = np.dot(problem.weights, [each.unpenalised_objective for each in solutions])
-    facts = problem.labels, problem.weights, problem.coupling
-    return JointSolution(tuple(solutions), *facts, float(likelihood - penalty))
+    setting = problem.labels, problem.weights, problem.coupling
+    return JointSolution(tuple(solutions), *setting, float(likelihood - penalty))

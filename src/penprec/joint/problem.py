@@ -8,6 +8,7 @@ joint graphical lasso for inverse covariance estimation across multiple classes"
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -131,4 +132,5 @@ def pool(groups: Sequence[Moments], weights: Floats) -> Moments:
     pairs = list(zip(groups, shares, strict=True))
     if all(each.factor is not None for each in groups):
         return Moments(None, np.vstack([each.factor * share**0.5 for each, share in pairs]), *facts)
-    return Moments(sum(each.matrix * share for each, share in pairs), None, *facts)
+    matrix = reduce(np.add, (each.matrix * share for each, share in pairs))
+    return Moments(matrix, None, *facts)

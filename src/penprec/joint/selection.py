@@ -120,7 +120,8 @@ def split_within_groups(cv: Any, rows: GroupedRows, groups: Any) -> Iterator[tup
     codes = rows.groups.codes
     if groups is not None or not isinstance(cv, Integral | None):
         return iter(split_rows(cv, rows.table.values, codes, groups))
-    check_number("cv", n_folds := 5 if cv is None else cv, 2, len(codes), integer=True, closed="[]")
+    n_folds = 5 if cv is None else int(cv)
+    check_number("cv", 5 if cv is None else cv, 2, len(codes), integer=True, closed="[]")
     folds, first = np.empty(len(codes), int), 0
     for members in rows.groups.rows():
         folds[members] = runs = first + run_numbers(np.arange(len(members)), len(members), n_folds)
@@ -137,13 +138,13 @@ def fold_problem(
         if len(own):
             table = rows.table.take(own)
             moments = held_out(groups[k], table, rows.covariance, rows.weights_of(own))
-            tests.append((k, moments, np.isfinite(table.values).any(axis=0)))
+            tests.append((k, moments, np.asarray(np.isfinite(table.values).any(axis=0))))
     if not tests:
         raise ValueError("A fold has no test rows of positive weight. Use fewer folds.")
 
     def score(solution: JointSolution) -> float:
         scores = [log_likelihood(each, seen, solution.solutions[k]) for k, each, seen in tests]
-        return float(np.average(scores, weights=[each.n_samples for _, each, _ in tests]))
+        return float(np.average(scores, weights=[each.n_samples or 0 for _, each, _ in tests]))
 
     return bind(groups), score
 

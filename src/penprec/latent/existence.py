@@ -103,9 +103,9 @@ def _limiting_lasso(block: LatentBlock, side: int) -> Lasso:
     """Return the slopes that the penalties tend to."""
     sparse = block.sparse
     rates = [
-        0.0 if each is None else bound(each.tails.linear_rate, side)
+        bound(each.tails.linear_rate, side) if each and each.tails else 0.0
         for each in (sparse.penalty, sparse.diagonal)
-    ]  # type: ignore[union-attr]
+    ]
     return Lasso(sparse.l1_weights(float(rates[0])), sparse.variances + rates[1] * sparse.units**2)
 
 

@@ -62,7 +62,7 @@ class FactorFinder:
                 values, vectors = linalg.eigh(
                     product(root.T, product(shifted, root)), driver="evd", check_finite=False
                 )
-                count = min(np.count_nonzero(values > 1), self._rank)
+                count = min(int(np.count_nonzero(values > 1)), self._rank)
                 vectors = linalg.solve_triangular(
                     root, vectors[:, -count - _SPARE :], trans=1, lower=True, check_finite=False
                 )
@@ -73,7 +73,7 @@ class FactorFinder:
                 images = product(A, basis)
                 pencil = product(images.T, product(shifted, images)), product(basis.T, images)
                 values, vectors = linalg.eigh(*pencil, check_finite=False)
-                count = min(np.count_nonzero(values > 1), self._rank)
+                count = min(int(np.count_nonzero(values > 1)), self._rank)
                 vectors = product(basis, vectors[:, -count - _SPARE :])
             self._vectors = np.ascontiguousarray(vectors[:, ::-1])
             if exactly or (self._steps <= 0 and count < known.shape[1]):

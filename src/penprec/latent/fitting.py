@@ -47,7 +47,7 @@ class LatentPath(PathSolver):
         return LatentPath(self.problem, options, LowRank(*self.latent[1:]))
 
     @lazy
-    def largest(self) -> float | None:  # type: ignore[override]
+    def largest(self) -> float | None:
         """The largest penalised covariance that a factor analysis leaves."""
         block = LatentBlock(self.latent._replace(sparse=self.problem.with_alpha(1.0)))
         solver, multipliers = LatentSolver(block), block.sparse.multipliers
@@ -97,7 +97,8 @@ class LatentPath(PathSolver):
             trace=entries.inner(entries.read(S)) - float(np.vdot(loadings, S @ loadings)),
         )
         plain = Solution.assemble(latent.sparse, result, report)
-        facts = vars(plain) | {"duality_gap": plain.duality_gap if latent.is_convex else None}
+        gap = plain.duality_gap if latent.is_convex else None
+        facts: dict[str, Any] = {**vars(plain), "duality_gap": gap}
         return LatentSolution(
             **facts, _loadings=loadings * scale[:, None], _latent=LowRank(*latent[1:])
         )

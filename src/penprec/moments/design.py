@@ -161,13 +161,9 @@ def split_by_names(X: Any, covariates: Any) -> tuple[Any, Any] | None:
 
 def check_alignment(X: Any, Z: Any) -> None:
     """Refuse pandas objects whose rows have different labels."""
-    own, other = (getattr(each, "index", None) for each in (X, Z))
-    if (
-        hasattr(own, "equals")
-        and hasattr(other, "equals")
-        and len(own) == len(other)
-        and not own.equals(other)
-    ):  # type: ignore[union-attr,arg-type]
+    if not all(hasattr(getattr(each, "index", None), "equals") for each in (X, Z)):
+        return
+    if len(X.index) == len(Z.index) and not X.index.equals(Z.index):
         raise ValueError(
             "The index of covariates differs from that of X, so their rows may not be "
             "aligned. Pass "

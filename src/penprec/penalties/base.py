@@ -54,7 +54,7 @@ class Parameters(Compact):
             setattr(cls, name, getattr(cls, name))
 
     def __post_init__(self) -> None:
-        for name, ranges in _declared_ranges(type(self)):
+        for name, ranges in _declared_ranges(type(self)):  # type: ignore[arg-type]
             if isinstance(ranges, tuple):
                 self._check(name, *ranges)
             else:

@@ -157,7 +157,7 @@ def plot_edges_over_time(
     ax = draw_curves(ax, 1.0 * positions, networks, names, highlight, max_edges)
     ticks = positions[:: math.ceil(len(positions) / _MOST_TICKS)]
     texts = [style.shortened(list(models)[k]).removesuffix(" 00:00:00") for k in ticks]
-    slant = {"rotation": 30, "ha": "right"} if max(map(len, texts)) > 5 else {}
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if max(map(len, texts)) > 5 else {}
     ax.set_xticks(ticks, texts, **slant, **style.PLAIN)
     ax.set_xlabel("Period")
     return ax

@@ -52,11 +52,9 @@ def _strips(moments: Moments) -> Iterator[tuple[Floats, Floats, Floats]]:
     # A user's function may see through outliers that hide the dependence in the plain rows.
     has_rows = rows is not None and moments.is_adjusted and moments.method != "function"
     # Of a table that was read in chunks, only a sample of the rows is held.
-    if (
-        has_rows := has_rows
-        and rows
-        and (rows.weights or len(rows.scores) >= (moments.n_samples or 0))
-    ):
+    if rows is not None and not rows.weights and len(rows.scores) < (moments.n_samples or 0):
+        has_rows = False
+    if has_rows:
         assert rows is not None
         scores, present = rows.standardised(), ~np.isnan(rows.scores)
         weights, squares = rows.row_weights.values[:, None], rows.row_weights.squares[:, None]
