@@ -38,9 +38,9 @@ PUBLIC = (
 
 # The order of the manual. Any other page follows these.
 ORDER = (
-    "choosing", "data", "penalties", "existence", "selection", "results", "plotting", "structured",
-    "uncertainty", "datasets", "from-scikit-learn", "from-r", "adding-a-penalty", "solver",
-    "benchmarks", "calibration", "architecture",
+    "choosing", "analyses", "data", "results", "plotting", "uncertainty", "groups", "confounders",
+    "selection", "penalties", "existence", "structured", "bayes", "datasets", "from-scikit-learn",
+    "from-r", "solver", "adding-a-penalty", "benchmarks", "calibration", "methods", "architecture",
 )  # fmt: skip
 
 

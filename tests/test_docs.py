@@ -34,6 +34,30 @@ DOCSTRINGS = [
 ]
 
 
+def check_the_analyses(model, held, brain, taxa, truth, **_):
+    assert set(model.edges().iloc[0][["source", "target"]]) == {"PID", "selfLR"}
+    assert held.std().idxmin() == "penprec"
+    assert any(edge.source[1:] == edge.target[1:] for edge in brain.edges()[:3].itertuples())
+    found = taxa.adjacency_
+    assert 2 * (found & truth.adjacency).sum() > 0.8 * (found.sum() + truth.adjacency.sum())
+
+
+def check_the_groups(result, **_):
+    assert result.edges(fdr=0.05)[["source", "target"]].to_numpy().tolist() == [[0, 1]]
+
+
+def check_the_confounders(known, hidden, **_):
+    assert hidden.n_factors_ == 1
+    assert all(each.adjacency_.diagonal(1).all() and each.n_edges_ < 40 for each in (known, hidden))
+
+
+CLAIMS = {
+    "analyses": check_the_analyses,
+    "groups": check_the_groups,
+    "confounders": check_the_confounders,
+}
+
+
 @pytest.fixture(autouse=True)
 def scratch_folder_and_no_windows(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -44,7 +68,11 @@ def scratch_folder_and_no_windows(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_page_runs(page):
-    exec(compile(code_of(page), page, "exec"), {"__name__": "__main__"})
+    exec(compile(code_of(page), page, "exec"), names := {"__name__": "__main__"})
+    for image in re.findall(r"images/(\w+\.png)", page.read_text(encoding="utf-8")):
+        assert Path(image).exists() and (ROOT / "docs" / "images" / image).exists()
+    if page.stem in CLAIMS:
+        CLAIMS[page.stem](**names)
 
 
 @pytest.mark.parametrize("docstring", DOCSTRINGS, ids=lambda docstring: docstring.name)

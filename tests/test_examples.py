@@ -15,13 +15,6 @@ FOLDER = Path(__file__).parents[1] / "examples"
 CLAIMS = {
     "gene_network": lambda run: run["model"].solution_.converged,
     "pipeline": lambda run: run["search"].best_score_ > 0.9,
-    "portfolio": lambda run: (
-        (run["future"] @ run["portfolios"]["penprec"]).std()
-        < (run["future"] @ run["portfolios"]["sample covariance"]).std()
-    ),
-    "psychometric_network": lambda run: all(
-        edge.source[0] == edge.target[0] for edge in run["model"].edges()[:30].itertuples()
-    ),
 }
 
 

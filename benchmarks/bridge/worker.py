@@ -103,8 +103,13 @@ class Worker:
         threading.Thread(target=_listen, args=(self._process, self._replies), daemon=True).start()
         self.version = self._receive(PATIENCE)[0]
         if self._warm_up is not None:
-            self._ask(PATIENCE, "load", self._warm_up)
-            self.time(0, PATIENCE)
+            try:
+                self._ask(PATIENCE, "load", self._warm_up)
+                self.time(0, PATIENCE)
+            except NoResult as reason:
+                # A peer that lacks the warm-up's model may have that of another case.
+                if reason.status != "skipped":
+                    raise
 
     def _ask(self, timeout: float, *fields: object) -> list[str]:
         with suppress(BrokenPipeError):  # The listener says how the process ended.

@@ -70,4 +70,4 @@ def test_a_suite_is_complete(name):
     assert len({case.name for case in suite.cases}) == len(suite.cases)
     assert all(contender.path.exists() for contender in suite.contenders)
     inputs, p = suite.warm_up.inputs(Sources()), suite.warm_up.p
-    assert inputs["S"].shape == (p, p) if "S" in inputs else inputs["X"].shape[1] == p
+    assert inputs["S"].shape[-2:] == (p, p) if "S" in inputs else inputs["X"].shape[1] == p

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from penprec import solve_joint
 from penprec._utils.elimination import Elimination
 from penprec.api import solve
 from penprec.bayes.sampling import sample_posterior
@@ -13,7 +14,7 @@ from penprec.kernels.gibbs import dense
 from penprec.kernels.simd import vector
 from penprec.kernels.symmetry import is_plain_covariance
 from penprec.moments import Moments
-from penprec.penalties import L1
+from penprec.penalties import L1, Fused, Group
 from penprec.solvers.block import Block, Tolerance
 from penprec.solvers.dual_descent import DualDescent
 
@@ -83,6 +84,14 @@ def check_dense_kernels(p):
     assert p == 1 or not is_plain_covariance(S)
 
 
+def check_joint_sweeps(p):
+    """Equal groups have the lasso's solution, to whose weight a group penalty adds 1/√K."""
+    S = covariance(p)
+    for coupling, alpha in (Group(L1(0.2)), 0.15), (Fused(L1(0.1)), 0.25):
+        found = solve_joint([S] * 4, L1(alpha), coupling).precisions
+        np.testing.assert_allclose(found, [solve(S, L1(0.25)).precision] * 4, atol=1e-3)
+
+
 @kernel
 def sum_from(array, offset):
     return vector.total(vector.load(array, offset))
@@ -106,6 +115,8 @@ if __name__ == "__main__":
             whole, plain_glasso(covariance(size), *[0.25 - np.eye(size) / 4] * 2), atol=5e-4
         )
     check_a_growing_working_set()
+    for size in 2, 17, 70:
+        check_joint_sweeps(size)
     for size in 3, 15, 16:
         mean = sample_posterior(
             covariance(size), None, n_samples=10**6, n_draws=20, n_warmup=20, random_state=0

@@ -1,6 +1,6 @@
 """Evidence on the existence of a joint estimate, which is checked without the search for it.
 
-The manual's page on several groups states and proves each rule.
+The manual's page on methods gives each rule with its argument.
 """
 
 import math

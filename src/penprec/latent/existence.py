@@ -1,4 +1,4 @@
-"""Whether a latent estimate exists. The manual's page on confounders gives the proofs."""
+"""Whether a latent estimate exists. The manual's page on methods gives the proofs."""
 
 import math
 from collections.abc import Callable
