@@ -28,7 +28,7 @@ HUGE = """
 import sys, numpy as np, pyhuge
 X, alphas = np.load(sys.argv[1]), np.load(sys.argv[2])
 path = pyhuge.huge(X, lambda_=alphas, method="glasso", verbose=False)
-chosen = pyhuge.huge_select(path, criterion="stars", stars_thresh=0.05, rep_num=20, verbose=False)
+chosen = pyhuge.huge_select(path, criterion="stars", stars_thresh=0.1, rep_num=20, verbose=False)
 np.save(sys.argv[1], chosen.refit.toarray() != 0)
 print(chosen.opt_lambda)
 """
@@ -128,7 +128,8 @@ def beside_huge(X: np.ndarray) -> str:
         L1(alpha), diagonal=LinearDiagonal(alpha), covariance="clr", standardise=True
     ).fit(X)
     return (
-        f"amgut, CLR and StARS at 0.05 on one grid of 30 alphas: penprec chooses {ours.alpha_:.4f} "
+        "amgut, CLR and StARS at 0.05 (huge's 0.1) on one grid of 30 alphas: penprec chooses "
+        f"{ours.alpha_:.4f} "
         f"with {ours.n_edges_} edges, and pyhuge {alpha:.4f} with {theirs.sum() // 2}. The F1 "
         "between "
         f"them is {f1(ours, theirs):.3f}, or {f1(same, theirs):.3f} at huge's alpha and with its "

@@ -124,6 +124,6 @@ def test_plots_share_a_layout_and_a_scale():
         result.edges(fdr=0.05)
     )
     line = plotting.plot_edges_over_time(model).lines[1].get_ydata()
-    assert abs(line).max() == pytest.approx(model.edges().partial_correlation.abs().max())
+    assert np.ptp(line) == pytest.approx(np.ptp(model.partial_correlations_, axis=0).max())
     strong.figure.canvas.draw()
     pyplot.close("all")

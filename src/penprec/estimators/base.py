@@ -1,6 +1,7 @@
 """What an estimator of one network has: `fit`, and the attributes and methods of its Gaussian."""
 
 import math
+from dataclasses import is_dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -278,8 +279,10 @@ class GaussianEstimator(OneToOneFeatureMixin, TransformerMixin, Estimator):
         if selection := getattr(self, "selection_", None):
             count = len(selection.alphas)
             facts["Chosen by"] = f"{selection.label}, of {count} alpha{'s' * (count > 1)}"
-        if isinstance(covariance := getattr(self, "covariance", None), str):
-            facts["Covariance"] = covariance
+        if isinstance(covariance := getattr(self, "covariance", None), str) or is_dataclass(
+            covariance
+        ):
+            facts["Covariance"] = str(covariance)
         return facts
 
     def _sample_facts(self) -> dict[str, str]:

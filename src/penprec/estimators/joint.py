@@ -23,6 +23,7 @@ from penprec.joint.samples import GroupedRows, needs_common_mean
 from penprec.joint.solution import JointSolution
 from penprec.moments import Moments, read_table
 from penprec.moments.chunked import Chunked
+from penprec.moments.design import check_alignment
 from penprec.moments.methods import is_precomputed
 from penprec.penalties import L1, Fused, Group
 from penprec.typing import Floats
@@ -115,6 +116,7 @@ class JointPrecision(Estimator):
         self
         """
         data = self._input(X, covariates)
+        check_alignment(X, y, "y")
         if not is_precomputed(self.covariance):
             if n_samples is not None:
                 raise ValueError(
@@ -210,7 +212,7 @@ class JointPrecision(Estimator):
         return network, partial, values
 
     def edges(self) -> Any:
-        """Return every group's edges.
+        """Return every group's edges, the strongest first.
 
         Returns
         -------
@@ -218,7 +220,9 @@ class JointPrecision(Estimator):
             One row for each edge of each `group`, with the columns of `PenalisedPrecision.edges`.
         """
         network, partial, values = self._edge_values()
-        groups, rows = np.nonzero(values.T)
+        rows, groups = np.nonzero(values)
+        order = np.argsort(-abs(partial[rows, groups]), kind="stable")
+        rows, groups = rows[order], groups[order]
         columns = {"partial_correlation": partial[rows, groups], "precision": values[rows, groups]}
         return edge_table(
             network.names, network.ends[:, rows], group=self.classes_[groups], **columns
@@ -289,7 +293,9 @@ class JointPrecision(Estimator):
             )
         facts["Variables"] = f"{self.n_features_in_:,}"
         facts["Edges"] = f"{len(values):,} in some group, {values.all(axis=1).sum():,} in all"
-        for label, each in zip(solution.labels, solution.solutions, strict=True):
-            size = "" if each.n_samples is None else f", {each.n_samples:,.0f} samples"
-            facts[f"Group {label}"] = f"{each.n_edges:,} edges{size}"
+        for label, each in self.networks_.items():
+            size = each._sample_facts().get("Samples")
+            facts[f"Group {label}"] = f"{each.n_edges_:,} edges" + (
+                f"; samples: {size}" if size else ""
+            )
         return Summary("\n".join(set_out(type(self).__name__, facts)))

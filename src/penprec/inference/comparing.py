@@ -18,10 +18,16 @@ from penprec._utils.progress import shows_progress, with_progress
 from penprec._utils.validation import check_choice, check_number
 from penprec.exceptions import ExistenceError, warn
 from penprec.inference.comparison import Comparison, FisherZ
-from penprec.inference.debiased import check_estimator, refuse_hidden_factors, require_memory
+from penprec.inference.debiased import (
+    check_estimator,
+    refuse_hidden_factors,
+    require_covariates,
+    require_memory,
+)
 from penprec.inference.nodewise import Nodewise
 from penprec.inference.refitting import map_refits, recording_warnings, seeded_clone, spawn_seeds
 from penprec.moments import Moments, Table, estimate, read_table
+from penprec.moments.design import check_alignment
 from penprec.moments.methods import is_precomputed, with_covariates
 from penprec.moments.serial import run_length
 from penprec.typing import Floats, Indices
@@ -93,6 +99,8 @@ def compare(
     check_number("n_permutations", n_permutations, 1, integer=True)
     if is_precomputed(covariance := getattr(estimator, "covariance", "empirical")):
         raise ValueError('compare needs rows, which covariance="precomputed" does not have.')
+    check_alignment(X, y, "y")
+    require_covariates(estimator, covariates)
     table = read_table(with_covariates(X, covariates, covariance), covariance)
     if table.n_features < 2:
         raise ValueError("X has 1 column, so there is no edge to compare.")

@@ -186,6 +186,16 @@ def check_request(level: float, matrix: str) -> None:
     check_matrix(matrix)
 
 
+def require_covariates(estimator: Any, covariates: Any) -> None:
+    """Refuse to refit an adjusted model without its covariates, which would be another model."""
+    model = next(iter(getattr(estimator, "networks_", {}).values()), estimator)
+    if covariates is None and hasattr(model, "solution_") and model._gaussian._adjustment:
+        raise ValueError(
+            "This model was fitted with covariates, and its refits need them too. Pass the same "
+            "covariates=, or pass sklearn.base.clone(model) to leave them out."
+        )
+
+
 def check_estimator(estimator: Any, function: str) -> None:
     """Require an estimator of this library."""
     if hasattr(type(estimator), "precisions_"):

@@ -14,7 +14,7 @@ from penprec._utils.progress import with_progress
 from penprec._utils.validation import check_choice, check_number
 from penprec.core import Network
 from penprec.exceptions import import_extra, warn
-from penprec.inference.debiased import check_estimator
+from penprec.inference.debiased import check_estimator, require_covariates
 from penprec.inference.refitting import map_refits, spawn_seeds
 from penprec.inference.resampling import Plan
 from penprec.moments.methods import with_covariates
@@ -126,6 +126,7 @@ def case_dropping(
     )
     for name in wanted:
         check_choice("Each of statistics, of which the bridges need communities,", name, known)
+    require_covariates(model, covariates)
     X = with_covariates(X, covariates, model._method)
     plan, (first, *seeds) = (
         Plan.of(model, X, y, sample_weight, groups),

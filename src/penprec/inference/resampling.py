@@ -14,7 +14,12 @@ from penprec._utils.parallel import one_blas_thread
 from penprec._utils.progress import with_progress
 from penprec._utils.validation import check_choice, check_number, check_sample_weight
 from penprec.exceptions import warn
-from penprec.inference.debiased import check_estimator, refuse_hidden_factors, require_memory
+from penprec.inference.debiased import (
+    check_estimator,
+    refuse_hidden_factors,
+    require_covariates,
+    require_memory,
+)
 from penprec.inference.nodewise import Nodewise
 from penprec.inference.refitting import map_refits, recording_warnings, seeded_clone, spawn_seeds
 from penprec.inference.resampled import (
@@ -93,6 +98,7 @@ def bootstrap(
     check_estimator(estimator, "bootstrap")
     check_number("n_resamples", n_resamples, 2, integer=True)
     check_choice("progress", progress, (True, False))
+    require_covariates(estimator, covariates)
     X = with_covariates(X, covariates, estimator._method)
     plan = Plan.of(estimator, X, y, sample_weight, groups)
     first, *seeds = spawn_seeds(random_state, n_resamples + 1)

@@ -25,6 +25,7 @@ from penprec.selection.refit import RIDGE
 #: A refit stops at this estimated error, whose square is about that of its likelihood. One that
 #: needs more sweeps than the second figure is nearly singular, and is scored as it stands.
 _REFIT_GOAL, _REFIT_SWEEPS = 1e-3, 20
+_RIDGE_FACTORS = 10000, 3000, 1000, 300, 100, 30, 10, 3, 1
 
 
 class JointCriterion:
@@ -63,13 +64,27 @@ class JointCriterion:
         descent = JointDescent(block)
         objective = block.likelihood(descent.S, entries)
         if self._refits:
-            descent.pose(block.tangent(entries))
-            descent.run(_REFIT_GOAL, _REFIT_SWEEPS)
-            objective = max(objective, block.likelihood(descent.S, descent.entries()))
+            objective = max(objective, self._refitted(descent, entries))
         p, K = block.size, len(block.w)
         objective = objective / K + 2 * math.fsum(np.log(block.units / problem.penalty_scale))
         counts = self._share * self._count_parameters(entries), len(entries.edge_values)
         return -information_criterion(self._name, objective, self._n, p, *counts, self._gamma)
+
+    def _refitted(self, descent: JointDescent, entries: SparseSymmetric) -> float:
+        block = self._block
+        descent.pose(penalty := block.tangent(entries))
+        descent.run(_REFIT_GOAL, _REFIT_SWEEPS)
+        if (value := block.likelihood(descent.S, descent.entries())) > -math.inf:
+            return value
+        # On nearly dependent columns the sweeps need a nearly feasible start, so the ridge is
+        # lowered in steps. Each step's estimate has the pattern, and so bounds the maximum.
+        descent.restart()
+        for factor in _RIDGE_FACTORS:
+            ridge = factor * (penalty.variances - block.variances)
+            descent.pose(penalty._replace(variances=block.variances + ridge))
+            descent.run(_REFIT_GOAL, descent.n_sweeps + _REFIT_SWEEPS, adapt=False)
+            value = max(value, block.likelihood(descent.S, descent.entries()))
+        return value
 
     def _count_parameters(self, entries: SparseSymmetric) -> int:
         values, links = entries.values, self._problem.links

@@ -159,14 +159,13 @@ def split_by_names(X: Any, covariates: Any) -> tuple[Any, Any] | None:
     return frame[:, places[0]].to_native(), frame[:, places[1]].to_native()
 
 
-def check_alignment(X: Any, Z: Any) -> None:
+def check_alignment(X: Any, Z: Any, name: str = "covariates") -> None:
     """Refuse pandas objects whose rows have different labels."""
     if not all(hasattr(getattr(each, "index", None), "equals") for each in (X, Z)):
         return
     if len(X.index) == len(Z.index) and not X.index.equals(Z.index):
         raise ValueError(
-            "The index of covariates differs from that of X, so their rows may not be "
-            "aligned. Pass "
-            "covariates.loc[X.index] to match them by label, or covariates.set_axis(X.index) if "
-            "they match by position, as lagged rows do."
+            f"The index of {name} differs from that of X, so their rows may not be aligned. Pass "
+            f"{name}.loc[X.index] to match them by label, or {name}.set_axis(X.index) if they "
+            "match by position, as lagged rows do."
         )

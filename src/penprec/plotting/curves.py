@@ -67,13 +67,18 @@ def draw_curves(
     highlight: int,
     max_edges: int | None,
     chosen: float | None = None,
+    *,
+    by_range: bool = False,
 ) -> Axes:
-    """Draw each edge's partial correlation in these networks, and name the strongest."""
+    """Draw each edge's partial correlations. Name the strongest, or those of greatest range."""
     check_number("highlight", highlight, integer=True)
     if max_edges is not None:
         check_number("max_edges", max_edges, integer=True)
     labels = networks[0].renamed(names).labels
     ends, curves, total = _strongest_curves(networks, max_edges)
+    if by_range:
+        order = np.argsort(-np.ptp(curves, axis=1), kind="stable")
+        ends, curves = ends[order], curves[order]
     ax = style.axes_or_new(ax, (8, 4.8))
     ax.axhline(0, color="0.3", linewidth=0.6)
     others = [np.column_stack([positions, curve]) for curve in curves[highlight:]]

@@ -146,7 +146,7 @@ def plot_edges_over_time(
     models
         As in `plot_groups`.
     ax, names, highlight, max_edges
-        As in `plot_path`.
+        As in `plot_path`, but the edges that change most are highlighted.
 
     Returns
     -------
@@ -154,7 +154,7 @@ def plot_edges_over_time(
     """
     models, networks = read_networks(models)
     positions = np.arange(len(networks))
-    ax = draw_curves(ax, 1.0 * positions, networks, names, highlight, max_edges)
+    ax = draw_curves(ax, 1.0 * positions, networks, names, highlight, max_edges, by_range=True)
     ticks = positions[:: math.ceil(len(positions) / _MOST_TICKS)]
     texts = [style.shortened(list(models)[k]).removesuffix(" 00:00:00") for k in ticks]
     slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if max(map(len, texts)) > 5 else {}

@@ -20,10 +20,12 @@ _GRID = GridOptions(20)
 #: Its fits stop at this share of a correlation's standard error, or after so many sweeps. Those
 #: with a needless factor are hardly identified, and would take far more.
 _ERROR_SHARE, _MAX_ITER = 0.1, 120
+#: The ranks tried past the best. Removing one of two equally strong factors may gain nothing.
+_LOOK_AHEAD = 2
 
 
 def choose_rank(make_path: Callable[[LowRank], PathSolver], criterion: Criterion) -> LowRank:
-    """Return the first rank whose best fit has a lower criterion than that of the next."""
+    """Return the first rank whose best fit has a lower criterion than those of the next two."""
     p, n = criterion.moments.n_features, criterion.moments.n_samples or 1
 
     def score(rank: int) -> float:
@@ -47,7 +49,7 @@ def choose_rank(make_path: Callable[[LowRank], PathSolver], criterion: Criterion
 
     # Beyond the first bound a factor model has no degrees of freedom, and beyond the second no
     # rows.
-    most, rank, least = min(p + (1 - (1 + 8 * p) ** 0.5) / 2, (n - 1) / 2), 0, score(0)
-    while rank + 1 <= most and (value := score(rank + 1)) < least:
-        rank, least = rank + 1, value
-    return LowRank(rank=rank)
+    most, scores = min(p + (1 - (1 + 8 * p) ** 0.5) / 2, (n - 1) / 2), [score(0)]
+    while len(scores) <= min(most, np.argmin(scores) + _LOOK_AHEAD):
+        scores.append(score(len(scores)))
+    return LowRank(rank=int(np.argmin(scores)))
