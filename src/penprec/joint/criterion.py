@@ -17,6 +17,7 @@ from penprec.joint.convex import JointDescent
 from penprec.joint.problem import JointProblem, pooled_variances
 from penprec.joint.selection import FEWEST_TESTED
 from penprec.joint.solution import JointSolution
+from penprec.kernels.glasso.sweep import GOAL_MET
 from penprec.moments import project
 from penprec.penalties import L0, LinearDiagonal
 from penprec.selection.criteria import criterion_size, information_criterion
@@ -25,7 +26,7 @@ from penprec.selection.refit import RIDGE
 #: A refit stops at this estimated error, whose square is about that of its likelihood. One that
 #: needs more sweeps than the second figure is nearly singular, and is scored as it stands.
 _REFIT_GOAL, _REFIT_SWEEPS = 1e-3, 20
-_RIDGE_FACTORS = 10000, 3000, 1000, 300, 100, 30, 10, 3, 1
+_RIDGE_FACTORS = 1000, 300, 100, 30, 10, 3, 1
 
 
 class JointCriterion:
@@ -64,18 +65,20 @@ class JointCriterion:
         descent = JointDescent(block)
         objective = block.likelihood(descent.S, entries)
         if self._refits:
-            objective = max(objective, self._refitted(descent, entries))
+            objective = self._refitted(descent, entries, objective)
         p, K = block.size, len(block.w)
         objective = objective / K + 2 * math.fsum(np.log(block.units / problem.penalty_scale))
         counts = self._share * self._count_parameters(entries), len(entries.edge_values)
         return -information_criterion(self._name, objective, self._n, p, *counts, self._gamma)
 
-    def _refitted(self, descent: JointDescent, entries: SparseSymmetric) -> float:
+    def _refitted(self, descent: JointDescent, entries: SparseSymmetric, value: float) -> float:
+        """Return the greatest likelihood on the pattern of an estimate that has this one."""
         block = self._block
         descent.pose(penalty := block.tangent(entries))
-        descent.run(_REFIT_GOAL, _REFIT_SWEEPS)
-        if (value := block.likelihood(descent.S, descent.entries())) > -math.inf:
-            return value
+        status = descent.run(_REFIT_GOAL, _REFIT_SWEEPS)
+        found = block.likelihood(descent.S, descent.entries())
+        if found > value or (status == GOAL_MET and found > -math.inf):
+            return max(found, value)
         # On nearly dependent columns the sweeps need a nearly feasible start, so the ridge is
         # lowered in steps. Each step's estimate has the pattern, and so bounds the maximum.
         descent.restart()

@@ -9,9 +9,7 @@ where that is slow, and a concave penalty is followed by local linear approximat
 import math
 
 import numpy as np
-from scipy import linalg
 
-from penprec._utils.linalg import product
 from penprec._utils.progress import report_progress
 from penprec.core import Result, SparseSymmetric
 from penprec.kernels.glasso import sweep
@@ -31,7 +29,7 @@ _INNER_SHARE, _LOOSEST = 0.2, 0.05
 _STEP_SWEEPS, MAX_STEPS, _MOST_FAILURES = 20, 1000, 12
 #: The sweeps may take as long as this many p³ multiplications, which ADMM seldom needs; or if some
 #: pair in so many is an edge, the second figure, since then the columns are nearly singular.
-_WORK, _DENSE_WORK, _DENSE_SHARE = 5000, 400, 0.35
+_WORK, _DENSE_WORK, _DENSE_SHARE = 5000, 100, 0.35
 #: The gap is of the first order in the residual, so a convex fit aims at this share of `tol`.
 _CONVEX_SHARE = 0.03
 #: A failed check lowers the goal by a factor between these.
@@ -44,7 +42,7 @@ _LLA_SHARE, _LLA_STEPS, _LLA_INNER_STEPS = 0.3, 1000, 12
 #: A fall of the objective is slight up to this times p times the change. After a larger one, or
 #: after three, the step is halved, down to the second figure.
 _SETBACK, _LEAST_SHARE = 0.5, 0.01
-#: ADMM has two eigendecompositions a step, so it can afford to be checked this often.
+#: ADMM has an eigendecomposition in each step, so it can afford to be checked this often.
 _CERTIFY_EVERY = 10
 
 
@@ -204,7 +202,8 @@ class LatentSolver:
         """Split the likelihood of A − L from the two penalties."""
         block, rank = self.block, self.block.problem.rank
         S, (low, high), beta = block.covariance(lasso), block.bounds(lasso), np.diag(block.beta)
-        point, rho = np.array([np.eye(block.size), 0 * S]), 1.0
+        finder, identity = FactorFinder(block.size, rank), np.eye(block.size)
+        point, rho = np.array([identity, 0 * S]), 1.0
         if start.residual < math.inf and self.factors is not None:
             point = np.array(
                 [start.precision.to_dense(), self.factors.loadings @ self.factors.loadings.T]
@@ -218,9 +217,8 @@ class LatentSolver:
             return point + np.array([step, -step])
 
         def sparse(point: Floats, rho: float) -> Floats:
-            values, vectors = linalg.eigh(point[1] - beta / rho, driver="evd", check_finite=False)
-            kept = np.flatnonzero(values > 0)[::-1][:rank]
-            L = product(vectors[:, kept] * values[kept], vectors[:, kept].T)
+            # With A = I, the factors' covariance is the positive part of the other matrix less I.
+            L = finder.find(identity, point[1] - beta / rho + identity).covariance
             return np.array([point[0] - point[0].clip(low / rho, high / rho), L])
 
         def certify(point: Floats, _: Floats) -> Result:
