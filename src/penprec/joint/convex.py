@@ -25,6 +25,9 @@ _FIRST_CAPACITY = 48
 MAX_SWEEPS = 2000
 #: ADMM usually converges within the time of 10⁴p³ + 10⁸ of the sweeps' multiplications a group.
 _ADMM_WORK = 1e4, 1e8
+#: If the first sweeps take this share of that, the columns are dense and nearly singular, and ADMM
+#: is faster. Under a fusion it is not, as its proximal step costs more.
+_TRIAL_SWEEPS, _TRIAL_SHARE = 2, 0.012
 #: The change that is assumed after new weights, which sets the next sweep's inner accuracy.
 _FIRST_CHANGE = 0.1
 
@@ -107,8 +110,13 @@ class JointDescent:
         self.pose(penalty)
         self.allow_work()
         self.progress[sweep.CHANGE], goal, first = _FIRST_CHANGE, tolerance.residual, self.n_sweeps
+        last = first + min(max_iter, max_sweeps or MAX_SWEEPS)
+        if not (first or self.block.problem.is_fused):
+            self.run(goal, min(last, _TRIAL_SWEEPS))
+            if self.progress[sweep.WORK] > _TRIAL_SHARE * self.work_limit:
+                last = self.n_sweeps
         while True:
-            status = self.run(goal, first + min(max_iter, max_sweeps or MAX_SWEEPS))
+            status = self.run(goal, last)
             result = self.certify(self.entries(), penalty, tolerance)
             if result.converged or status != sweep.GOAL_MET:
                 break
