@@ -46,9 +46,12 @@ def check_the_groups(result, **_):
     assert result.edges(fdr=0.05)[["source", "target"]].to_numpy().tolist() == [[0, 1]]
 
 
-def check_the_confounders(known, hidden, **_):
+def check_the_confounders(X, known, hidden, **_):
+    def f1(model):
+        return 2 * model.adjacency_.diagonal(1).sum() / (model.n_edges_ + 29)
+
     assert hidden.n_factors_ == 1
-    assert all(each.adjacency_.diagonal(1).all() and each.n_edges_ < 40 for each in (known, hidden))
+    assert min(f1(known), f1(hidden)) > 0.75 > 2 * f1(penprec.PenalisedPrecisionIC().fit(X))
 
 
 CLAIMS = {

@@ -140,7 +140,7 @@ class JointPrecisionCV(JointSelector):
     >>> from penprec.penalties import L1, Fused
     >>> X, y = make_chain(600, 10, random_state=0).X, ["a", "b"] * 300
     >>> model = JointPrecisionCV(L1(), Fused(L1())).fit(X, y)
-    >>> all(each.adjacency_.diagonal(1).all() for each in model.models_.values())
+    >>> all(each.adjacency_.diagonal(1).all() for each in model.networks_.values())
     True
     """
 
