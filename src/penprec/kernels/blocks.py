@@ -1,5 +1,7 @@
 """Kernels on blocks and sparse patterns: find them, copy them in and out, and multiply on them."""
 
+import math
+
 import numpy as np
 
 from penprec.kernels.compile import kernel
@@ -34,7 +36,7 @@ def order_by_component(S: Floats, l1_weights: Floats, scale: Floats) -> tuple[In
         unvisited[i] = scale[i]
     reached = components = seed = 0
     while reached < p:
-        while np.isnan(unvisited[seed]):
+        while math.isnan(unvisited[seed]):
             seed += 1
         head, order[reached], unvisited[seed] = reached, seed, np.nan
         reached += 1
@@ -52,9 +54,9 @@ def order_by_component(S: Floats, l1_weights: Floats, scale: Floats) -> tuple[In
                         bound = where_positive(entry, load(below, left), load(above, left))
                     hits = positive_bits(magnitude(entry) - bound * (load(unvisited, left) * own))
                 while hits:
-                    i = np.uintp(left + lowest_bit(hits))
+                    i = left + lowest_bit(hits)
                     hits &= hits - 1
-                    pair = i * np.uintp(per_pair)
+                    pair = i * per_pair
                     width = below[pair] if entries[i] > 0 else above[pair]
                     if abs(entries[i]) > width * (unvisited[i] * own):
                         order[reached], unvisited[i] = i, np.nan
@@ -79,7 +81,7 @@ def gather_block(source: Floats, indices: Indices, scale: Floats, target: Floats
             store(target, out + left, gather(source, start, indices, left) * factors)
         row = source[indices[a]]
         for b in span(size & -LANES, size, 1):
-            target[a, b] = row[np.uintp(indices[b])] * (scale[b] * scale[a])
+            target[a, b] = row[indices[b]] * (scale[b] * scale[a])
 
 
 @kernel
@@ -88,14 +90,14 @@ def scatter_block(block: Floats, indices: Indices, target: Floats) -> None:
     for a in span(0, len(indices), 1):
         row = target[indices[a]]
         for b in span(0, len(indices), 1):
-            row[np.uintp(indices[b])] = block[a, b]
+            row[indices[b]] = block[a, b]
 
 
 @kernel
 def scatter_symmetric(pairs: Indices, values: Floats, target: Floats) -> None:
     """Write each value at its pair of indices and at their mirror image."""
     for e in span(0, len(values), 1):
-        i, j = np.uintp(pairs[0, e]), np.uintp(pairs[1, e])
+        i, j = pairs[0, e], pairs[1, e]
         target[i, j] = target[j, i] = values[e]
 
 
@@ -118,12 +120,12 @@ def place_entries(
     """
     trace = 0.0
     for e in span(0, len(values), 1):
-        a, b = np.uintp(pairs[0, e]), np.uintp(pairs[1, e])
-        at = np.uintp(variables[a] if a == b else count)
+        a, b = pairs[0, e], pairs[1, e]
+        at = variables[a] if a == b else count
         count += a != b
         whole_pairs[0, at], whole_pairs[1, at] = variables[a], variables[b]
         whole_values[at] = value = values[e] * scale[a] * scale[b]
-        trace += (1 + (a != b)) * value * source[np.uintp(indices[a]), np.uintp(indices[b])]
+        trace += (1 + (a != b)) * value * source[indices[a], indices[b]]
     return count, trace
 
 

@@ -14,12 +14,15 @@ from numba import njit
 from numba.core import event
 from numba.extending import register_jitable
 
+from penprec.kernels.compiler.pipeline import Compiler
+
 # Full fastmath would assume away infinite weights; these flags vectorise as well.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
     "fastmath": {"reassoc", "contract", "nsz"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
+    "pipeline_class": Compiler,
 }
 # numba would compile a callee again for each literal that it is passed, unless so wrapped.
 integer: Callable[[Any], int] = cast(Any, np.int64)

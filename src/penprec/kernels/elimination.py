@@ -36,7 +36,7 @@ def eliminate(
     their multipliers in `factors`. The result is −1 if a pivot is not positive.
     """
     p, words = len(order), (len(order) + 63) >> 6
-    linked, degrees = np.zeros((p + 1, words), np.int64), np.zeros((1, p), np.int64)[0]
+    linked, degrees = np.zeros((p + 1, words), np.int64), np.zeros(p, np.int64)
     for e in span(0, len(values), 1):
         i, j = max(pairs[0, e], pairs[1, e]), min(pairs[0, e], pairs[1, e])
         A[i, j] = values[e]

@@ -1,5 +1,7 @@
 """One pass over a square matrix that checks it for symmetry and finite entries."""
 
+import math
+
 import numpy as np
 
 from penprec.kernels.compile import kernel
@@ -21,7 +23,7 @@ def is_plain_covariance(matrix: Floats) -> bool:
     tiled = p & -LANES
     mirror, deviations = np.empty((LANES, LANES)), np.empty(p)
     for i in span(0, p, 1):
-        deviations[i] = np.sqrt(matrix[i, i])
+        deviations[i] = math.sqrt(matrix[i, i])
     # A mismatch makes a sum positive, and any other fault makes it NaN.
     excesses, rest = zero(matrix), 0.0
     for band in span(0, tiled, BAND):

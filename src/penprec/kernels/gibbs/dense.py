@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from penprec.kernels.compile import helper, kernel
 from penprec.kernels.simd.vector import LANES, load, store, total, zero
 from penprec.typing import Floats
@@ -32,11 +30,11 @@ def factorise(work: Floats, p: int) -> bool:
             a, b = load(work, at), load(work, at + width)
             c, d = load(work, at + 2 * width), load(work, at + 3 * width)
             for k in range(top):
-                earlier, left = load(work, k * width + column), np.uintp(top)
+                earlier, left = load(work, k * width + column), top
                 a = a - earlier * work[k, left]
-                b = b - earlier * work[k, left + np.uintp(1)]
-                c = c - earlier * work[k, left + np.uintp(2)]
-                d = d - earlier * work[k, left + np.uintp(3)]
+                b = b - earlier * work[k, left + 1]
+                c = c - earlier * work[k, left + 2]
+                d = d - earlier * work[k, left + 3]
             store(work, at, a)
             store(work, at + width, b)
             store(work, at + 2 * width, c)

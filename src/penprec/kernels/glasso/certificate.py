@@ -1,11 +1,12 @@
 """Bounds on the optimality residual and the duality gap that need no factorisation."""
 
+import math
+
 import numpy as np
 
 from penprec.kernels.compile import helper, integer, kernel, shared
 from penprec.kernels.glasso.rows import GROUP, bound_violation, combine_rows
 from penprec.kernels.glasso.sweep import SCALE, SCHUR, VARIANCE
-from penprec.kernels.simd.layout import aligned_zeros
 from penprec.kernels.simd.span import span
 from penprec.kernels.simd.tiles import transpose_tile
 from penprec.kernels.simd.vector import (
@@ -47,7 +48,7 @@ def next_goal(estimate: float, residual: float, gap: float, target: tuple[float,
     return (
         _SAFETY
         * estimate
-        / min(max(residual / target[0], np.sqrt(gap / target[1])), _MOST_TIGHTENING)
+        / min(max(residual / target[0], math.sqrt(gap / target[1])), _MOST_TIGHTENING)
     )
 
 
@@ -83,12 +84,12 @@ def _sort_into_rows(
 ) -> None:
     """List both triangles by row: row j lies between `starts[j]` and the next."""
     for e in span(0, len(values), 1):
-        starts[np.uintp(pairs[0, e])] += 1
-        starts[np.uintp(pairs[1, e])] += e >= p
+        starts[pairs[0, e]] += 1
+        starts[pairs[1, e]] += e >= p
     for j in span(1, p + 1, 1):
-        starts[j] += starts[np.uintp(j - 1)]
+        starts[j] += starts[j - 1]
     for e in span(0, len(values), 1):
-        j, i = np.uintp(pairs[0, e]), np.uintp(pairs[1, e])
+        j, i = pairs[0, e], pairs[1, e]
         starts[j] -= 1
         starts[i] -= e >= p
         others[starts[j]], entries[starts[j]] = i, values[e]
@@ -147,16 +148,16 @@ def certify(
 
     worst = squares = 0.0
     for e in span(0, len(values), 1):
-        j, i, value = np.uintp(pairs[0, e]), np.uintp(pairs[1, e]), values[e]
+        j, i, value = pairs[0, e], pairs[1, e], values[e]
         wanted = np.float64(vectors[VARIANCE, j])
         if e >= p:
-            bound = bounds[np.uintp(0 if value > 0 else last), j * np.uintp(per_row), i]
+            bound = bounds[0 if value > 0 else last, j * per_row, i]
             unit = np.float64(scale[i]) * scale[j]
             wanted = S[j, i] + bound * unit * (np.sign(value) + l2_ratio * value * unit)
         violation = abs(W[j, i] - wanted) + rounding
         worst, squares = max(worst, violation), squares + 2 * violation * violation
 
-    is_edge = aligned_zeros(1, 1, stride, W.dtype)[0, 0]
+    is_edge = np.zeros(stride, W.dtype)
     longest_row = spectral_norm = 0.0
     outside = zero(W)
     for row in span(0, p, 1):
@@ -176,8 +177,8 @@ def certify(
     worst = max(worst, np.float64(largest(outside)))
 
     width = min((CACHED_ENTRIES // p & -GROUP) + GROUP, stride)
-    errors = aligned_zeros(1, stride, width, W.dtype)[0]
-    strip = aligned_zeros(1, LANES, stride, W.dtype)[0]
+    errors = np.zeros((stride, width), W.dtype)
+    strip = np.zeros((LANES, stride), W.dtype)
     cautious = first_order = norm = 0.0
     for left in span(0, p, width):
         right = min(left + width, p)
@@ -191,7 +192,7 @@ def certify(
                 store(errors, row * width + at - left, error)
         loaded = -1
         for j in span(left, right, 1):
-            own = np.sqrt(longest_row * column_squares[j])
+            own = math.sqrt(longest_row * column_squares[j])
             cautious, norm = max(cautious, own), norm + column_squares[j]
             if _COMPUTED_SHARE * tol < worst + own < min(_HOPELESS * tol, _LARGEST_COMPUTED):
                 for top in span(0, 0 if loaded == j & -LANES else p, LANES):
@@ -200,10 +201,10 @@ def certify(
                 own = _largest_error(W, S, bounds, scale, j, p, strip[j - loaded], margin)
             first_order = max(first_order, own)
 
-    norm = np.sqrt(norm)
+    norm = math.sqrt(norm)
     if not norm < 1:
         return np.inf, np.inf, worst
     # From a norm of 1/2 on, an entry's error could exceed the margin.
     first_order = min(first_order + p * rounding * cautious, cautious) if norm < 0.5 else cautious
     residual = worst + first_order + cautious * norm / (1 - norm)
-    return residual, gap_bound(norm + spectral_norm * np.sqrt(squares)), worst
+    return residual, gap_bound(norm + spectral_norm * math.sqrt(squares)), worst

@@ -42,9 +42,9 @@ def _strip_product(gram: Floats, at: int, vector: Floats, size: int) -> Any:
     for n in span(0, size, 4):
         start = at * gram.shape[1] + n * LANES
         a = a + load(gram, start) * vector[n]
-        b = b + load(gram, start + LANES) * vector[np.uintp(n + 1)]
-        c = c + load(gram, start + 2 * LANES) * vector[np.uintp(n + 2)]
-        d = d + load(gram, start + 3 * LANES) * vector[np.uintp(n + 3)]
+        b = b + load(gram, start + LANES) * vector[n + 1]
+        c = c + load(gram, start + 2 * LANES) * vector[n + 2]
+        d = d + load(gram, start + 3 * LANES) * vector[n + 3]
     return (a + b) + (c + d)
 
 
@@ -66,8 +66,8 @@ def _coordinate_descent(gram: Floats, scratch: Floats, size: int, tolerance: flo
         bits = positive_bits(where_positive(magnitude(load(beta, left)), 0, excess))
         while bits:
             lane = lowest_bit(bits)
-            a, bits = np.uintp(left + lane), bits & (bits - 1)
-            pivot = gram[np.uintp(left >> 4), a, np.uintp(lane)]
+            a, bits = left + lane, bits & (bits - 1)
+            pivot = gram[left >> 4, a, lane]
             step = beta[a] = (min(max(fitted[a], low[a]), high[a]) - fitted[a]) / pivot
             for at in span(0, size, LANES):
                 row = load(gram, at * gram.shape[1] + (left + lane) * LANES)

@@ -6,7 +6,7 @@ from penprec.kernels.blocks import gather_block, order_by_component, place_entri
 from penprec.kernels.compile import helper, integer, kernel
 from penprec.kernels.glasso import sweep
 from penprec.kernels.glasso.certificate import FIRST_GOAL, certify, collect_entries, next_goal
-from penprec.kernels.simd.layout import aligned_zeros, row_stride
+from penprec.kernels.simd.layout import row_stride
 from penprec.kernels.simd.span import span
 from penprec.kernels.simd.vector import LANES, load, store
 from penprec.typing import Floats, Indices
@@ -15,22 +15,20 @@ from penprec.typing import Floats, Indices
 MAX_SWEEPS = 40
 #: float32 cannot prove convergence if a Rayleigh quotient of W is below this / tol.
 FLOAT32_LIMIT = 1e-6
-#: Given the class in its place, numba would compile the allocation a second time.
-_SINGLE = np.dtype(np.float32)
 
 
 @helper
 def _gather_bounds(l1_weights: Floats, variables: Indices, units: Floats, bounds: Floats) -> None:
     """Scale each pair's weight in float64, so that no units are out of range."""
-    per_pair = np.uintp(l1_weights.shape[1] > 1)
+    per_pair = l1_weights.shape[1] > 1
     for layer in span(0, len(bounds), 1):
         for a in span(0, len(variables), 1):
-            given = l1_weights[layer, np.uintp(variables[a]) * per_pair]
+            given = l1_weights[layer, variables[a] * per_pair]
             row, factor = bounds[layer, a], units[a]
             for at in span(0, len(variables), LANES):
                 store(row, at, load(units, at) * (factor * (1 if per_pair else given[0])))
             for b in span(0, len(variables) if per_pair else 0, 1):
-                row[b] = given[np.uintp(variables[b])] * factor * units[b]
+                row[b] = given[variables[b]] * factor * units[b]
 
 
 @kernel
@@ -78,11 +76,11 @@ def solve_components(
             for a in span(0, size, 1):
                 own[a] = normaliser[variables[a]]
                 units[a] = own[a] * penalty_scale[variables[a]]
-            matrices = aligned_zeros(2 + len(l1_weights), stride, stride, _SINGLE)
+            matrices = np.zeros((2 + len(l1_weights), stride, stride), np.float32)
             W, block, bounds = matrices[0], matrices[1], matrices[2:]
             gather_block(S, variables, own, block)
             _gather_bounds(l1_weights, variables, units, bounds)
-            state = aligned_zeros(1, sweep.VECTOR_ROWS + size, stride, _SINGLE)[0]
+            state = np.zeros((sweep.VECTOR_ROWS + size, stride), np.float32)
             vectors, coefficients = state[: sweep.VECTOR_ROWS], state[sweep.VECTOR_ROWS :]
             sweep.start_vectors(vectors)
             neighbours = np.zeros((size, stride + 1), np.uint32)

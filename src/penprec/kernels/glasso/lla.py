@@ -1,5 +1,7 @@
 """The weight update of the local linear approximation (LLA)."""
 
+import math
+
 import numpy as np
 
 from penprec.kernels.compile import kernel
@@ -18,7 +20,7 @@ def measure_edges(pairs: Indices, values: Floats, scale: Floats) -> Floats:
     p = len(scale)
     measures = np.empty((3, len(values) - p))
     for e in span(0, len(values) - p, 1):
-        unit = scale[np.uintp(pairs[0, p + e])] * scale[np.uintp(pairs[1, p + e])]
+        unit = scale[pairs[0, p + e]] * scale[pairs[1, p + e]]
         size = abs(values[p + e]) * unit
         measures[0, e], measures[1, e], measures[2, e] = unit, size, SECANT * size
     return measures
@@ -49,10 +51,10 @@ def update_weights(
     last, per_pair = bounds.shape[0] - 1, at_zero.shape[1] > 1
     worst = 0.0
     for e in span(0, size, 1):
-        i, j, value = np.uintp(pairs[0, p + e]), np.uintp(pairs[1, p + e]), values[p + e]
+        i, j, value = pairs[0, p + e], pairs[1, p + e], values[p + e]
         slope, weight = slopes[0, e], bounds[0 if value > 0 else last, i, j]
         distance = slope - weight
-        worst = max(worst, abs(distance) * units[e] * np.sqrt(values[i] * values[j]))
+        worst = max(worst, abs(distance) * units[e] * math.sqrt(values[i] * values[j]))
         if damped and weight < float("inf"):
             curvature = abs(slopes[1, e] - slope) * units[e] / ((1 - SECANT) * abs(value))
             feedback = curvature * values[i] * values[j]
@@ -66,13 +68,13 @@ def update_weights(
             slopes[1, e] = 0.0
         slopes[0, e] = slope
     for e in span(p, old_pairs.shape[1], 1):
-        i, j = np.uintp(old_pairs[0, e]), np.uintp(old_pairs[1, e])
+        i, j = old_pairs[0, e], old_pairs[1, e]
         velocity[i, j] = 0
         for side in span(0, last + 1, 1):
             weight = at_zero[side, i, j] if per_pair else at_zero[side, 0, 0]
             bounds[side, i, j] = bounds[side, j, i] = weight
     for e in span(0, size, 1):
-        i, j = np.uintp(pairs[0, p + e]), np.uintp(pairs[1, p + e])
+        i, j = pairs[0, p + e], pairs[1, p + e]
         side = 0 if values[p + e] > 0 else last
         bounds[side, i, j] = bounds[side, j, i] = slopes[0, e]
         velocity[i, j] = slopes[1, e]

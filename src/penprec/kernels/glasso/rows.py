@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from penprec.kernels.compile import helper
 from penprec.kernels.simd.span import span
 from penprec.kernels.simd.tiles import QUAD, transpose_tile
@@ -12,6 +10,8 @@ from penprec.typing import Floats, Indices
 
 #: Four vectors at a time keep the floating-point units busy.
 GROUP = 4 * LANES
+#: The processor fetches ahead along about this many rows at once. With more it waits for memory.
+_STREAMS = 8
 
 
 @helper
@@ -20,7 +20,7 @@ def bound_violation(entries: Any, S: Floats, bounds: Floats, scale: Floats, j: i
     stride = S.shape[1]
     above = j * stride + at if bounds.shape[1] > 1 else at
     below = above + (bounds.shape[0] - 1) * bounds.shape[1] * stride
-    offset, unit = entries - load(S, j * stride + at), load(scale, at) * scale[np.uintp(j)]
+    offset, unit = entries - load(S, j * stride + at), load(scale, at) * scale[j]
     return maximum(offset - load(bounds, above) * unit, offset * -1 - load(bounds, below) * unit)
 
 
@@ -36,27 +36,19 @@ def combine_rows(
     out: Floats,
 ) -> None:
     """Sum `rows[first:end]` of W, times their `factors`, into `out[left:right]`."""
-    stride, grouped = W.shape[1], left + ((right - left + LANES - 1) & -GROUP)
-    for at in span(left, grouped, GROUP):
-        a = b = c = d = zero(out)
-        for n in span(first, end, 1):
-            offset, factor = rows[n] * stride + at, spread(factors[n])
-            a = a + factor * load(W, offset)
-            b = b + factor * load(W, offset + LANES)
-            c = c + factor * load(W, offset + 2 * LANES)
-            d = d + factor * load(W, offset + 3 * LANES)
-        store(out, at, a)
-        store(out, at + LANES, b)
-        store(out, at + 2 * LANES, c)
-        store(out, at + 3 * LANES, d)
-    for at in span(grouped, right, 2 * LANES):
-        a = b = zero(out)
-        other = LANES if at + LANES < right else 0
-        for n in span(first, end, 1):
-            offset, factor = rows[n] * stride + at, spread(factors[n])
-            a, b = a + factor * load(W, offset), b + factor * load(W, offset + other)
-        store(out, at, a)
-        store(out, at + other, b)
+    stride = W.shape[1]
+    for batch in span(first, max(end, first + 1), _STREAMS):
+        stop = min(batch + _STREAMS, end)
+        for at in span(left, right, 2 * LANES):
+            other = LANES if at + LANES < right else 0
+            a = b = zero(out)
+            if batch > first:
+                a, b = load(out, at), load(out, at + other)
+            for n in span(batch, stop, 1):
+                offset, factor = rows[n] * stride + at, spread(factors[n])
+                a, b = a + factor * load(W, offset), b + factor * load(W, offset + other)
+            store(out, at, a)
+            store(out, at + other, b)
 
 
 @helper
@@ -78,4 +70,4 @@ def complete_rows(W: Floats, rows: Indices, first: int, end: int, j: int) -> Non
     for late in span(j & -LANES, j, QUAD):
         for a in span(first, end, 1):
             for step in range(QUAD):
-                W[rows[a], np.uintp(late + step)] = W[np.uintp(late + step), rows[a]]
+                W[rows[a], late + step] = W[late + step, rows[a]]

@@ -6,13 +6,14 @@ lower one where β > 0 and at the upper one where β < 0. Then θ_jj = 1 / (w_jj
 of the column is −β·θ_jj. `solvers.glasso` drives these sweeps, and gives the reference.
 """
 
+import math
+
 import numpy as np
 
 from penprec.kernels.compile import helper, integer, kernel
 from penprec.kernels.glasso import working_set
 from penprec.kernels.glasso.column import BETA, SCRATCH_ROWS, solve_working_set
 from penprec.kernels.glasso.rows import combine_rows, mirror_row
-from penprec.kernels.simd.layout import aligned_zeros
 from penprec.kernels.simd.span import span
 from penprec.kernels.simd.vector import LANES, largest, load, magnitude, maximum, store, zero
 from penprec.typing import Floats, Indices
@@ -140,7 +141,7 @@ def _tuned_relaxation(excess: float, rate: float) -> float:
     if rate <= excess**_NEAR_BEST:
         return excess
     plain_rate = min((rate + excess) ** 2 / (rate * (1 + excess) ** 2), 1.0)
-    return min(2 / (1 + np.sqrt(1 - plain_rate)) - 1, excess + _RELAXATION_STEP, _MOST_RELAXATION)
+    return min(2 / (1 + math.sqrt(1 - plain_rate)) - 1, excess + _RELAXATION_STEP, _MOST_RELAXATION)
 
 
 @helper
@@ -198,9 +199,9 @@ def run_sweeps(
     stride = W.shape[1]
     epsilon = float(np.finfo(W.dtype).eps)
     scale, floor = vectors[SCALE], vectors[FLOOR]
-    gram = aligned_zeros(capacity // LANES, capacity, LANES, W.dtype)
-    scratch = aligned_zeros(1, SCRATCH_ROWS + 1, capacity + LANES, W.dtype)[0]
-    wide = aligned_zeros(1, 2, 2 * stride, W.dtype)[0]
+    gram = np.zeros((capacity // LANES, capacity, LANES), W.dtype)
+    scratch = np.zeros((SCRATCH_ROWS + 1, capacity + LANES), W.dtype)
+    wide = np.zeros((2, 2 * stride), W.dtype)
     indices = np.zeros((4, stride + LANES), np.uint32)
     members, support, violators = indices[0], indices[1], indices[2]
     excluded = indices[3, : stride // LANES]  # A bit for j and for each member.
@@ -265,7 +266,7 @@ def run_sweeps(
             schur = variance - quadratic
             vectors[SCHUR, j], vectors[MARGIN, j] = schur, schur / length
             if l2_ratio:
-                vectors[DAMPED, j] = np.sqrt(vectors[DAMPED, j] / schur)
+                vectors[DAMPED, j] = math.sqrt(vectors[DAMPED, j] / schur)
 
             variance_step = variance - W[j, j]
             wanted = 1.0 if bordering else 1 + progress[OVER_RELAXATION]

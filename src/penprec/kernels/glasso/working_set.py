@@ -39,7 +39,7 @@ def drop_zeros(members: Indices, beta: Floats, size: int, support: Indices, fact
     """Copy the members that have a coefficient, with it, and return their number."""
     count = 0
     for a in span(0, size, 1):
-        support[np.uintp(count)], factors[np.uintp(count)] = members[a], beta[a]
+        support[count], factors[count] = members[a], beta[a]
         count += beta[a] != 0
     return count
 
@@ -112,8 +112,8 @@ def find_violators(
             while bits:
                 i = at + lowest_bit(bits)
                 bits &= bits - 1
-                violators[np.uintp(count)] = i
-                excesses[np.uintp(count)] = excesses[np.uintp(stride + i)]
+                violators[count] = i
+                excesses[count] = excesses[stride + i]
                 count += i < limit
     return count
 
@@ -137,15 +137,15 @@ def admit(
 
     A quadratic penalty adds `ridge` times each member's weight and scale to the diagonal.
     """
-    row, last = np.uintp(j if bounds.shape[1] > 1 else 0), np.uintp(bounds.shape[0] - 1)
-    own = np.uintp(j)
+    row, last = j if bounds.shape[1] > 1 else 0, bounds.shape[0] - 1
+    own = j
     # Members past the end get infinite bounds, so that whole vectors can be processed.
     store(scratch[BETA], size, zero(W))
     store(scratch[LOW], size, zero(W) - np.inf)
     store(scratch[HIGH], size, zero(W) + np.inf)
     for a in span(known, size, 1):
         i = members[a]
-        excluded[np.uintp(i >> 4)] |= 1 << (i & 15)
+        excluded[i >> 4] |= 1 << (i & 15)
         unit = scale[i] * scale[own]
         low, high = S[own, i] - bounds[last, row, i] * unit, S[own, i] + bounds[0, row, i] * unit
         scratch[LOW, a], scratch[HIGH, a] = low, high

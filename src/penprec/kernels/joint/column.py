@@ -6,6 +6,7 @@ in the lasso τ does not cancel. So coordinate descent on t alternates with step
 step of the method that `sweep` describes and gives the reference for.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -66,7 +67,7 @@ def _descend(column: Column, weights: PairWeights, w: Floats, size: int) -> floa
     for k in span(0, len(w), 1):
         sums[_GAIN, k] = w[k] / sums[TAU, k]
     for n in span(0, size, 1):
-        a = np.uintp(column.order[n])
+        a = column.order[n]
         for k in span(0, len(w), 1):
             work[A, k], work[T, k] = sums[_GAIN, k] * column.gram[k, a, a], t[k, a]
             pull = w[k] * column.s[k, a] + sums[_GAIN, k] * column.fitted[k, a]
@@ -151,7 +152,7 @@ def solve_column(
             sums[QUADRATIC, k] = max(_dot(column.t[k], column.fitted[k], size), 0.0)
             sums[_GAIN, k], variance = sums[TAU, k], sums[VARIANCE, k]
             if not is_fused:
-                root = np.sqrt(1 + 4 * variance * sums[QUADRATIC, k])
+                root = math.sqrt(1 + 4 * variance * sums[QUADRATIC, k])
                 best = (1 + root) / (2 * variance) if variance > 0 else np.inf
                 sums[TAU, k] = min(best, sums[CAP, k])
         if is_fused:

@@ -6,6 +6,8 @@ joint graphical lasso for inverse covariance estimation across multiple classes"
 Newton's method finds the norm. Fusions are left to `fused`.
 """
 
+import math
+
 import numpy as np
 
 from penprec.kernels.compile import helper, kernel, shared, subroutine
@@ -56,14 +58,16 @@ def _group_prox(row: Floats, work: Floats) -> None:
     for k in span(0, K, 1):
         work[B, k] = v = work[B, k] - min(max(work[B, k], -row[K + k]), row[k])
         squares, weighted = squares + v * v, weighted + v * v * work[A, k]
-    norm = (np.sqrt(squares) - gamma) * squares / weighted if squares > gamma * gamma else 0.0
+    norm = (math.sqrt(squares) - gamma) * squares / weighted if squares > gamma * gamma else 0.0
     for _ in span(0, _MOST_STEPS if norm > 0 and gamma else 0, 1):
         total = slope = 0.0
         for k in span(0, K, 1):
             inverse = 1 / (work[A, k] * norm + gamma)
             term = (work[B, k] * inverse) ** 2
             total, slope = total + term, slope + term * inverse * work[A, k]
-        step = (np.sqrt(total) - 1) * total / slope  # Newton's, on total^(−1/2), which is concave.
+        step = (
+            (math.sqrt(total) - 1) * total / slope
+        )  # Newton's, on total^(−1/2), which is concave.
         norm = max(norm + step, 0.0)
         if abs(step) <= _LAST_STEP * norm:
             break

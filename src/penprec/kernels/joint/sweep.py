@@ -152,7 +152,7 @@ def run_sweeps(
     numbers, indices = np.zeros((2 * K + 3, stride)), np.zeros((4, stride + LANES), np.uint32)
     new, factors, excesses, lanes = numbers[:K], numbers[K:], numbers[2 * K], numbers[2 * K + 1]
     members, support, violators, is_member = indices[0], indices[1], indices[2], indices[3]
-    variance_steps, pause_at = np.zeros((1, K))[0], progress[sweep.WORK] + sweep.WORK_PER_CALL
+    variance_steps, pause_at = np.zeros(K), progress[sweep.WORK] + sweep.WORK_PER_CALL
     prox_work = _PROX_WORK * (_CURVED_STEPS if weights.is_curved and weights.kind != GROUP else 1)
     while progress[sweep.SWEEPS] < last_sweep:
         bordering = progress[sweep.SWEEPS] == 0

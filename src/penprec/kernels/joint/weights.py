@@ -5,9 +5,8 @@ links l, plus a quadratic in the same sizes. A row of weights holds `above`, `be
 curvatures, then each γ, and then their curvatures.
 """
 
+import math
 from typing import NamedTuple
-
-import numpy as np
 
 from penprec.kernels.compile import helper
 from penprec.kernels.simd.span import span
@@ -73,7 +72,7 @@ def linear_part(kind: int, links: Indices, row: Floats, t: Floats) -> float:
         for other in span(0, k if kind == COMPLETE else 0, 1):
             coupled += abs(t[k] - t[other])
     if coupled:
-        value += row[3 * K] * (np.sqrt(coupled) if kind == GROUP else coupled)
+        value += row[3 * K] * (math.sqrt(coupled) if kind == GROUP else coupled)
     for link in span(0, len(links) if has_links(kind) else 0, 1):
         difference = t[links[link, 0]] - t[links[link, 1]]
         if difference:

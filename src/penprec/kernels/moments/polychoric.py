@@ -269,7 +269,7 @@ def polychoric_row(
         _clear(table, len(h), len(k))
         for row in range(len(weights)):
             if first[row] >= 0 and second[row] >= 0:
-                table[np.uintp(first[row]), np.uintp(second[row])] += weights[row]
+                table[first[row], second[row]] += weights[row]
         out[other] = _polychoric(table, h, k, work[1], work[2], search)
 
 

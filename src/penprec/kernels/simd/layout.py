@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from penprec.kernels.compile import shared
+from penprec.kernels.compiler.builtins import CACHE_LINE
 from penprec.kernels.simd.vector import LANES
 from penprec.typing import Floats
 
@@ -16,10 +17,9 @@ def row_stride(size: int) -> int:
     return padded + LANES * (padded % 256 == 0)
 
 
-@shared
 def aligned_zeros(layers: int, rows: int, stride: int, dtype: Any) -> Floats:
     """Return a stack of matrices whose rows start on cache lines."""
     size = layers * rows * stride
-    buffer = np.zeros(size + LANES, dtype)
-    start = -np.int64(buffer.ctypes.data) % 64 // buffer.itemsize
+    buffer = np.zeros(size + CACHE_LINE, dtype)
+    start = -buffer.ctypes.data % CACHE_LINE // buffer.itemsize
     return buffer[start : start + size].reshape((layers, rows, stride))

@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from penprec.kernels.simd.vector import LANES, address, element, intrinsic, shuffle
+from penprec.kernels.simd.vector import LANES, element, intrinsic, shuffle
 
 QUAD = 4  # The side of a gathered square.
 _INT = ir.IntType(32)
@@ -29,17 +29,26 @@ def transpose_tile(_: Any, source: Any, corner: Any, target: Any, target_corner:
     """Copy the 16 × 16 tile at an offset of one matrix, transposed, to an offset of another."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def row_addresses(kind: Any, matrix: Any, start: Any) -> list[Any]:
-            stride = _row_length(context, builder, kind, matrix)
-            offsets = (
-                builder.add(start, builder.mul(stride, stride.type(i))) for i in range(LANES)
-            )
-            return [address(context, builder, kind, matrix, offset) for offset in offsets]
+        # A whole tile would not fit in the registers, so it goes in squares with 32-byte rows.
+        side = 256 // source.dtype.bitwidth
+        row = ir.VectorType(context.get_value_type(source.dtype), side).as_pointer()
 
-        rows = [builder.load(row, align=4) for row in row_addresses(source, *values[:2])]
-        places = row_addresses(target, *values[2:])
-        for vector, place in zip(_transposed(builder, rows), places, strict=True):
-            builder.store(vector, place, align=4)
+        def rows(kind: Any, matrix: Any, start: Any, top: Any, left: Any) -> list[Any]:
+            stride = _row_length(context, builder, kind, matrix)
+            start = builder.add(start, builder.add(builder.mul(top, stride), left))
+            offsets = (builder.add(start, builder.mul(stride, top.type(i))) for i in range(side))
+            places = (element(context, builder, kind, matrix, at, side) for at in offsets)
+            return [builder.bitcast(place, row) for place in places]
+
+        steps = [cgutils.intp_t(each) for each in (0, LANES, side)]
+        with (
+            cgutils.for_range_slice(builder, *steps) as (left, _),
+            cgutils.for_range_slice(builder, *steps) as (top, _),
+        ):
+            square = [builder.load(at, align=4) for at in rows(source, *values[:2], top, left)]
+            places = rows(target, *values[2:], left, top)
+            for vector, place in zip(_transposed(builder, square), places, strict=True):
+                builder.store(vector, place, align=4)
 
     return types.void(source, types.intp, target, types.intp), generate
 
