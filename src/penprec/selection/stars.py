@@ -149,6 +149,8 @@ class PastThreshold:
     #: The alpha below which pairs without any dependence begin to be selected.
     noise_alpha: float
     n_subsamples: int
+    #: The share of the rows that each subsample has, and so has in common with another.
+    overlap: float
     #: The instabilities so far, by the number of subsamples and the alpha.
     _known: dict[tuple[int, float], float] = field(default_factory=dict)
 
@@ -187,8 +189,16 @@ class PastThreshold:
         )
 
     def could_cross(self, paths: Sequence[PathScores]) -> bool:
-        """Tell whether a subsample has enough edges. Instability is below twice their share."""
-        return paths[0].n_edges[-1] >= self.threshold / 2 * self.grid.n_pairs
+        """Tell whether a subsample has enough edges, if they were all noise."""
+        # About the cube of `overlap` of one subsample's noise edges recur in another.
+        share = paths[0].n_edges[-1] / max(self.grid.n_pairs, 1)
+        return 2 * (1 - self.overlap**3) * share >= self.threshold
+
+    def is_about_to_cross(self, paths: Sequence[PathScores], growth: float) -> bool:
+        """Tell whether the instability exceeds the threshold for good if it grows by a factor."""
+        n_edges = float(np.mean([path.n_edges[-1] for path in paths]))
+        is_final = self._is_final(len(paths[0]) - 1, n_edges)
+        return is_final and self.instability(paths)[-1] * growth > self.threshold
 
     def __call__(self, paths: Sequence[PathScores]) -> bool:
         if len(paths[0]) < self.grid.planned and not self.grid.stops_early:
@@ -196,35 +206,41 @@ class PastThreshold:
         return all(path.n_edges[-1] == self.grid.n_pairs for path in paths) or self.stable(paths)[1]
 
 
-def _search_crossing(search: Search, stop: PastThreshold) -> tuple[list[PathScores], list[int]]:
+def _search_crossing(search: Search, stop: PastThreshold) -> list[PathScores]:
     """Find the crossing with a few subsamples, and score all of them just there.
 
-    Return the few subsamples' paths, and their steps that come before those alphas.
+    Return the few subsamples' scores on either side of those alphas.
     """
     pilot = search.pilot(
         PILOTS,
         lambda grid: replace(stop, grid=grid),
         lambda grid: replace(stop, grid=grid).could_cross,
     )
-    start = 0
+    start, ends, growth = 0, [], 1.0
     if pilot.indices and len(stable := replace(stop, grid=pilot.grid).stable(pilot.paths)[0]):
         bracket = slice(stable[-1], stable[-1] + 2)
         with np.errstate(divide="ignore"):
             heights = np.log(stop.instability(pilot.paths)[bracket]).clip(min=-_LOG_RANGE)
-        start = int(np.interp(math.log(stop.threshold), heights, pilot.indices[bracket]))
+        start = int(np.interp(math.log(stop.threshold), heights, ends := pilot.indices[bracket]))
+        growth = math.exp(np.ptp(heights) / max(ends[-1] - ends[0], 1))
     # If the pilots found no estimate before any crossing, the choice is the last alpha with one.
     is_cut_short = pilot.end < search.end
-    search.add([0, *range(start, pilot.end if is_cut_short else start + 2)])
+    search.add([0, *range(start, pilot.end if is_cut_short else start + 1)])
     while search.indices:
         stable, has_ended = (rule := replace(stop, grid=search.grid)).stable(search.paths)
         # The choice is the last stable alpha, so every alpha between it and the end is needed.
         before = search.indices[stable[-1]] if len(stable) else 0
         skipped = set(range(before, search.indices[-1])).difference(search.indices)
+        # Within the pilots' bracket, their growth predicts the next alpha's instability.
+        if ends and ends[0] <= search.indices[-1] < ends[-1]:
+            has_ended |= rule.is_about_to_cross(search.paths, growth)
         wanted = [search.indices[-1] + 1] if not has_ended and not rule(search.paths) else []
         if not (search.add(wanted) or search.add(sorted(skipped)[-1:])):
             break
+    last = max(search.indices, default=0)
     first = min(search.indices[1:], default=0)
-    return pilot.paths, [step for step, index in enumerate(pilot.indices) if 0 < index < first]
+    shown = [k for k, index in enumerate(pilot.indices) if 0 < index < first or index > last]
+    return [replace(path.take(shown), failure=None) for path in pilot.paths]
 
 
 def _noise_alpha(problem: Problem, share: float) -> float:
@@ -255,14 +271,13 @@ def select_stable(
     require_zeros((problem := whole.problem).penalty, "StARS")
     require_estimate(whole, grid := AlphaGrid(problem, candidates, largest=whole.largest))
     subsamples = [Subsample(rows, drawn, number) for number, drawn in enumerate(draws)]
-    noise_alpha = _noise_alpha(problem, len(draws[0]) / rows.n_rows)
+    noise_alpha = _noise_alpha(problem, share := len(draws[0]) / rows.n_rows)
     n_jobs = default_jobs(rows, grid) if n_jobs is None else n_jobs
     while True:
-        stop, between = PastThreshold(grid, threshold, noise_alpha, len(draws)), []
+        stop, pilots = PastThreshold(grid, threshold, noise_alpha, len(draws), share), []
         if grid.is_searched:
             search = Search(subsamples, grid, moments, n_jobs, progress, "graph")
-            pilots, steps = _search_crossing(search, stop)
-            between = [path.take(steps) for path in pilots]
+            pilots = _search_crossing(search, stop)
             paths, stop = search.paths, replace(stop, grid=search.grid)
         else:
             paths = score_paths(subsamples, grid, stop, n_jobs, progress, stop.guess)
@@ -282,10 +297,11 @@ def select_stable(
     selection = apply_global_test(selection, problem, stop.grid)
     codes, shares = _frequencies(paths, index := selection.index)
     upper = sparse.csr_array((shares, np.divmod(codes, grid.n_features)), (grid.n_features,) * 2)
-    if between and len(between[0]):
-        more = _results([replace(path, failure=None) for path in between], problem, stop)
-        results = {key: np.insert(values, 1, more[key]) for key, values in results.items()}
-        shown = _selection(results, index and index + len(between[0]), threshold)
+    if pilots and len(pilots[0]):
+        more = _results(pilots, problem, stop)
+        order = np.argsort(-np.append(results["alpha"], more["alpha"]))
+        results = {key: np.append(values, more[key])[order] for key, values in results.items()}
+        shown = _selection(results, int(np.argmax(order == index)), threshold)
         selection = replace(shown, is_noise=selection.is_noise)
     return Choice(selection, final_fit(whole, stop.grid, index), results), upper + upper.T
 

@@ -75,38 +75,22 @@ def _coordinate_descent(gram: Floats, scratch: Floats, size: int, tolerance: flo
 
 
 @helper
-def _conjugate_gradients(gram: Floats, scratch: Floats, size: int, tolerance: float) -> int:
-    """Run conjugate gradients on the non-zeros, dropping any that reaches zero.
+def _projected_search(gram: Floats, scratch: Floats, size: int) -> None:
+    """Minimise along the direction, leaving out of it each coefficient that reaches zero.
 
-    Coordinate descent is slow when variables share a strong factor, which costs this method
-    one more iteration. Returns the number of iterations.
+    That costs one row of the Gram matrix, where a restart would cost them all.
     """
     beta, fitted, face = scratch[BETA], scratch[_FITTED], scratch[_FACE]
     residual, direction, image = scratch[_RESIDUAL], scratch[_DIRECTION], scratch[_IMAGE]
-    iterations, afresh = 0, True
-    while iterations < 2 * size + _SPARE_STEPS:
-        if afresh:
-            squares = worst = zero(gram)
-            for at in span(0, size, LANES):
-                free = where_positive(magnitude(load(beta, at)), 1, 0)
-                violation = _violation(scratch, at) * free
-                store(face, at, free)
-                store(residual, at, violation)
-                store(direction, at, violation)
-                squares = squares + violation * violation
-                worst = maximum(worst, magnitude(violation))
-            norm, afresh = total(squares), False
-            if not positive_bits(worst - tolerance):
-                break
-        iterations += 1
-        curvature = zero(gram)
+    while True:
+        slopes = curvatures = zero(gram)
         for at in span(0, size, LANES):
-            product = _strip_product(gram, at, direction, size)
-            store(image, at, product)
-            curvature = curvature + product * load(direction, at)
-        if not total(curvature) > 0:
-            break
-        step, blocking = norm / total(curvature), -1
+            slopes = slopes + load(residual, at) * load(direction, at)
+            curvatures = curvatures + load(image, at) * load(direction, at)
+        slope, curvature = total(slopes), total(curvatures)
+        if not (slope > 0 and curvature > 0):
+            return
+        step, blocking = slope / curvature, -1
         for at in span(0, size, LANES):
             now = load(beta, at)
             crossing = positive_bits((now + load(direction, at) * step) * now * -1)
@@ -115,22 +99,47 @@ def _conjugate_gradients(gram: Floats, scratch: Floats, size: int, tolerance: fl
                 crossing &= crossing - 1
                 if -beta[a] / direction[a] < step:
                     step, blocking = -beta[a] / direction[a], a
-        squares = worst = zero(gram)
         for at in span(0, size, LANES):
             moved = load(image, at) * step
-            violation = load(residual, at) - moved * load(face, at)
             store(beta, at, load(beta, at) + load(direction, at) * step)
             store(fitted, at, load(fitted, at) + moved)
-            store(residual, at, violation)
+            store(residual, at, load(residual, at) - moved * load(face, at))
+        if blocking < 0:
+            return
+        for at in span(0, size, LANES):
+            row = load(gram, at * gram.shape[1] + blocking * LANES)
+            store(image, at, load(image, at) - row * direction[blocking])
+        beta[blocking] = face[blocking] = residual[blocking] = direction[blocking] = 0
+
+
+@helper
+def _conjugate_gradients(gram: Floats, scratch: Floats, size: int, tolerance: float) -> int:
+    """Run conjugate gradients on the non-zeros, dropping any that reaches zero.
+
+    Coordinate descent is slow when variables share a strong factor, which costs this method
+    one more iteration. Returns the number of iterations.
+    """
+    residual, direction = scratch[_RESIDUAL], scratch[_DIRECTION]
+    for at in span(0, size, LANES):
+        free = where_positive(magnitude(load(scratch[BETA], at)), 1, 0)
+        store(scratch[_FACE], at, free)
+        store(residual, at, _violation(scratch, at) * free)
+        store(direction, at, zero(gram))
+    iterations, previous = 0, np.inf
+    while iterations < 2 * size + _SPARE_STEPS:
+        squares = worst = zero(gram)
+        for at in span(0, size, LANES):
+            violation = load(residual, at)
             squares, worst = squares + violation * violation, maximum(worst, magnitude(violation))
-        if blocking >= 0:
-            beta[blocking], afresh = 0, True
-            continue
         if not positive_bits(worst - tolerance):
             break
-        previous, norm = norm, total(squares)
+        norm, iterations = total(squares), iterations + 1
         for at in span(0, size, LANES):
             store(direction, at, load(direction, at) * (norm / previous) + load(residual, at))
+        for at in span(0, size, LANES):
+            store(scratch[_IMAGE], at, _strip_product(gram, at, direction, size))
+        _projected_search(gram, scratch, size)
+        previous = norm
     return iterations
 
 

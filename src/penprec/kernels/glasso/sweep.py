@@ -33,9 +33,11 @@ GOAL_MET, OUT_OF_SWEEPS, PRECISION_LIMIT, SINGULAR, INFEASIBLE_START, PAUSED, WO
 
 #: Subtracted from each new entry of W after being added, which flushes subnormal numbers.
 _FLUSH = 1e-10
-#: Each column's lasso is solved to this share of the last sweep's change, or to the first figure
-#: in the first sweep. More accuracy would be undone by the columns that follow.
-_FIRST_ACCURACY, _ACCURACY_SHARE = 0.03, 0.015
+#: Each column's lasso is solved to this share of the last sweep's change, which at first is 1.
+#: More accuracy would be undone by the columns that follow.
+_ACCURACY_SHARE = 0.015
+#: The over-relaxation starts at this multiple of the share of variance that neighbours explain.
+_FIRST_RELAXATION = 0.45
 #: A sweep whose change is above this share of the last one's has stalled.
 _STALLED = 0.97
 #: The over-relaxation grows by at most the first figure a sweep, up to the second.
@@ -45,7 +47,7 @@ _RELAXATION_STEP, _MOST_RELAXATION = 0.25, 0.85
 _FOREST_DEGREE, _FOREST_ACCURACY = 2.6, 0.01
 WORK_PER_CALL = 2e9  # Multiplications before returning to Python, which may then see Ctrl-C.
 FIRST_FLOOR = 0.005  # The least margin that a column may have at first.
-FIRST_ADMITTED = 24  # Violators admitted at once. A larger working set may double.
+FIRST_ADMITTED = 16  # Violators admitted at once. A larger working set may double.
 #: The factor by which the over-relaxation falls after a sweep that did not converge.
 _BACK_OFF = 0.7
 #: Empirically, the error is about the last change × clip(35 · rate², 0.3, 10).
@@ -210,7 +212,7 @@ def run_sweeps(
     pause_at = progress[WORK] + WORK_PER_CALL
     while progress[SWEEPS] < last_sweep:
         bordering = progress[SWEEPS] == 0
-        accuracy = _FIRST_ACCURACY if bordering else _ACCURACY_SHARE * min(1.0, progress[CHANGE])
+        accuracy = _ACCURACY_SHARE * (1.0 if bordering else min(1.0, progress[CHANGE]))
         accuracy *= _TIGHTENING ** min(max(progress[STALLS], 0.0), _MOST_TIGHTENINGS)
         ceiling, degrees = 1.0, 0
         for j in span(0, 0 if bordering else p, 1):
@@ -281,6 +283,9 @@ def run_sweeps(
         at_precision_limit |= W.itemsize == 4 and progress[STALLS] > _SINGLE_STALLS
         close_sweep(progress, vectors, p, adapt)
         if bordering:
+            for j in span(0, p if adapt else 0, 1):
+                explained = 1 - vectors[SCHUR, j] / W[j, j]
+                progress[OVER_RELAXATION] += _FIRST_RELAXATION * explained / p
             continue
         if at_precision_limit:
             return PRECISION_LIMIT
