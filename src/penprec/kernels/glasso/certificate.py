@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from penprec.kernels.compile import helper, integer, kernel, shared
-from penprec.kernels.glasso.rows import GROUP, bound_violation, combine_rows
+from penprec.kernels.glasso.rows import GROUP, bound_violation, combine_rows, rounding_error
 from penprec.kernels.glasso.sweep import SCALE, SCHUR, VARIANCE
 from penprec.kernels.simd.span import span
 from penprec.kernels.simd.tiles import transpose_tile
@@ -139,7 +139,7 @@ def certify(
     The third result is the largest of those moves: the residual, if W is Θ's own inverse.
     """
     stride, scale, count = W.shape[1], vectors[SCALE], 2 * len(values)
-    rounding = float(np.finfo(W.dtype).eps)  # Of S and of the bounds, which are stored like W.
+    rounding = rounding_error(W)  # Of S and of the bounds, which are stored like W.
     per_row, last = bounds.shape[1] > 1, bounds.shape[0] - 1
     indices, numbers = np.zeros((2, count), np.uint32), np.zeros(count + 2 * stride)
     starts, others, entries = indices[0], indices[1], numbers[2 * stride :]

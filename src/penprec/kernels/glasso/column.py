@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from penprec.kernels.compile import helper
+from penprec.kernels.compile import helper, subroutine
 from penprec.kernels.simd.span import span
 from penprec.kernels.simd.vector import (
     LANES,
@@ -143,7 +143,7 @@ def _conjugate_gradients(gram: Floats, scratch: Floats, size: int, tolerance: fl
     return iterations
 
 
-@helper
+@subroutine
 def solve_working_set(
     gram: Floats,
     scratch: Floats,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from penprec.kernels.compile import helper
+from penprec.kernels.compile import helper, subroutine
 from penprec.kernels.simd.span import span
 from penprec.kernels.simd.tiles import QUAD, transpose_tile
 from penprec.kernels.simd.vector import LANES, load, maximum, spread, store, zero
@@ -15,6 +15,12 @@ _STREAMS = 8
 
 
 @helper
+def rounding_error(W: Floats) -> float:
+    """Return the machine epsilon of W's type."""
+    return 2.0**-23 if W.itemsize == 4 else 2.0**-52
+
+
+@helper
 def bound_violation(entries: Any, S: Floats, bounds: Floats, scale: Floats, j: int, at: int) -> Any:
     """Return how far 16 entries of row j, from `at` on, lie outside the dual bounds."""
     stride = S.shape[1]
@@ -24,7 +30,7 @@ def bound_violation(entries: Any, S: Floats, bounds: Floats, scale: Floats, j: i
     return maximum(offset - load(bounds, above) * unit, offset * -1 - load(bounds, below) * unit)
 
 
-@helper
+@subroutine
 def combine_rows(
     W: Floats,
     rows: Indices,
@@ -46,7 +52,8 @@ def combine_rows(
                 a, b = load(out, at), load(out, at + other)
             for n in span(batch, stop, 1):
                 offset, factor = rows[n] * stride + at, spread(factors[n])
-                a, b = a + factor * load(W, offset), b + factor * load(W, offset + other)
+                a = a + factor * load(W, offset)
+                b = b + factor * load(W, offset + other)
             store(out, at, a)
             store(out, at + other, b)
 

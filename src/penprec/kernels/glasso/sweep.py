@@ -13,7 +13,7 @@ import numpy as np
 from penprec.kernels.compile import helper, integer, kernel
 from penprec.kernels.glasso import working_set
 from penprec.kernels.glasso.column import BETA, SCRATCH_ROWS, solve_working_set
-from penprec.kernels.glasso.rows import combine_rows, mirror_row
+from penprec.kernels.glasso.rows import combine_rows, mirror_row, rounding_error
 from penprec.kernels.simd.span import span
 from penprec.kernels.simd.vector import LANES, largest, load, magnitude, maximum, store, zero
 from penprec.typing import Floats, Indices
@@ -88,11 +88,10 @@ def start_vectors(vectors: Floats) -> None:
 
 @helper
 def write_column(W: Floats, j: int, p: int, column: Floats, limit: int, relaxation: float) -> float:
-    """Move row j of W towards `column`, and return the largest difference between them."""
+    """Move row j of W towards `column`, variance included, and return their largest difference."""
     stride = W.shape[1]
-    column[j] = W[j, j]
     change = zero(W)
-    for at in span(0, limit, LANES):
+    for at in span(0, max(limit, j + 1), LANES):
         old = load(W, j * stride + at)
         step = load(column, at) - old
         change = maximum(change, magnitude(step))
@@ -199,7 +198,7 @@ def run_sweeps(
     """
     p, capacity = coefficients.shape
     stride = W.shape[1]
-    epsilon = float(np.finfo(W.dtype).eps)
+    epsilon = rounding_error(W)
     scale, floor = vectors[SCALE], vectors[FLOOR]
     gram = np.zeros((capacity // LANES, capacity, LANES), W.dtype)
     scratch = np.zeros((SCRATCH_ROWS + 1, capacity + LANES), W.dtype)
@@ -238,16 +237,14 @@ def run_sweeps(
                 count = working_set.drop_zeros(members, beta, size, support, factors)
                 combine_rows(W, support, factors, integer(0), count, integer(0), limit, column)
                 progress[WORK] += passes * size * size + (count + 4) * limit
-                found = working_set.find_violators(
-                    column, S, bounds, scale, j, limit, tolerance, excluded, violators, excesses
-                )
-                if not found:
+                admitted = working_set.find_violators(
+                    column, S, bounds, scale, j, limit, tolerance, max(FIRST_ADMITTED, count),
+                    excluded, violators, excesses,
+                )  # fmt: skip
+                if not admitted:
                     break
-                admitted = min(found, max(FIRST_ADMITTED, count))
                 if size + admitted > capacity:
                     return WORKING_SET_FULL
-                if admitted < found:
-                    working_set.keep_largest(excesses, violators, found, admitted)
                 for a in span(0, admitted, 1):
                     members[size + a], beta[size + a] = violators[a], 0
                 known, size = size, size + admitted
@@ -270,11 +267,10 @@ def run_sweeps(
             if l2_ratio:
                 vectors[DAMPED, j] = math.sqrt(vectors[DAMPED, j] / schur)
 
-            variance_step = variance - W[j, j]
+            column[j], variance_step = variance, variance - W[j, j]
             wanted = 1.0 if bordering else 1 + progress[OVER_RELAXATION]
             relaxation = safe_relaxation(wanted, schur, overlap, variance_step)
-            change = max(write_column(W, j, p, column, limit, relaxation), abs(variance_step))
-            W[j, j] += relaxation * variance_step
+            change = write_column(W, j, p, column, limit, relaxation)
             record_column(progress, change, schur, variance > wanted_variance)
 
         at_precision_limit = (

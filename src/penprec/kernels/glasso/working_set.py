@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from penprec.kernels.compile import helper, integer
+from penprec.kernels.compile import helper, integer, subroutine
 from penprec.kernels.glasso.column import BETA, HIGH, LOW
 from penprec.kernels.glasso.rows import bound_violation, complete_rows
 from penprec.kernels.simd.span import span
-from penprec.kernels.simd.tiles import QUAD, gather_square, prefetch
+from penprec.kernels.simd.tiles import QUAD, gather_rows, prefetch
 from penprec.kernels.simd.vector import LANES, load, lowest_bit, positive_bits, store, zero
 from penprec.typing import Floats, Indices
 
 #: W is on the correlation scale, so no entry reaches a bound this far off, and its β must be 0.
 _OUT_OF_REACH = 100
+#: With so many times the violators that are wanted, the least of those sets the bar for the rest.
+_SHORTLIST = 3
 
 
 @helper
@@ -68,7 +70,7 @@ def store_column(
             coefficients[i, end] = factors[a]
 
 
-@helper
+@subroutine
 def keep_largest(keys: Floats, items: Indices, count: int, keep: int) -> None:
     """Move the `keep` items with the largest keys to the front, by quickselect."""
     left, right = 0, count - 1
@@ -97,11 +99,12 @@ def find_violators(
     j: int,
     limit: int,
     tolerance: float,
+    most: int,
     excluded: Indices,
     violators: Indices,
     excesses: Floats,
 ) -> int:
-    """List the entries of the new column j, other than the excluded, that violate the bounds."""
+    """List the `most` entries of the new column j that are furthest outside their bounds."""
     stride = S.shape[1]
     count = 0
     for at in span(0, limit, LANES):
@@ -115,10 +118,15 @@ def find_violators(
                 violators[count] = i
                 excesses[count] = excesses[stride + i]
                 count += i < limit
-    return count
+            if count > _SHORTLIST * most:
+                keep_largest(excesses, violators, count, most)
+                count, tolerance = most, excesses[most - 1]
+    if count > most:
+        keep_largest(excesses, violators, count, most)
+    return min(count, most)
 
 
-@helper
+@subroutine
 def admit(
     W: Floats,
     S: Floats,
@@ -152,12 +160,8 @@ def admit(
         if high - low > 10 * _OUT_OF_REACH:
             scratch[BETA, a] *= abs(low if scratch[BETA, a] > 0 else high) < _OUT_OF_REACH
     complete_rows(W, members, known, size, j)
-    strip = gram.shape[1]
     for top in span(known & -QUAD, size, QUAD):
-        for left in span(0, top + 1, QUAD):
-            corner = (left & -LANES) * strip + top * LANES + (left & 15)
-            mirror = (top & -LANES) * strip + left * LANES + (top & 15)
-            gather_square(W, members, top, left, gram, corner, mirror)
+        gather_rows(W, members, top, gram)
     for a in span(known & -QUAD, size if ridge else 0, 1):
         i = members[a]
         gram[a >> 4, a, a & 15] += (

@@ -152,7 +152,7 @@ def run_sweeps(
     numbers, indices = np.zeros((2 * K + 3, stride)), np.zeros((4, stride + LANES), np.uint32)
     new, factors, excesses, lanes = numbers[:K], numbers[K:], numbers[2 * K], numbers[2 * K + 1]
     members, support, violators, is_member = indices[0], indices[1], indices[2], indices[3]
-    variance_steps, pause_at = np.zeros(K), progress[sweep.WORK] + sweep.WORK_PER_CALL
+    pause_at = progress[sweep.WORK] + sweep.WORK_PER_CALL
     prox_work = _PROX_WORK * (_CURVED_STEPS if weights.is_curved and weights.kind != GROUP else 1)
     while progress[sweep.SWEEPS] < last_sweep:
         bordering = progress[sweep.SWEEPS] == 0
@@ -225,13 +225,13 @@ def run_sweeps(
                 )
                 if not schur / length > _LEAST_MARGIN * (quadratic + schur):
                     return sweep.SINGULAR
-                variance_steps[k] = quadratic + schur - W[k, j, j]
-                relaxation = sweep.safe_relaxation(relaxation, schur, overlap, variance_steps[k])
+                new[k, j] = quadratic + schur
+                variance_step = new[k, j] - W[k, j, j]
+                relaxation = sweep.safe_relaxation(relaxation, schur, overlap, variance_step)
             worst, is_capped = 0.0, False
             for k in span(0, K, 1):
                 change = sweep.write_column(W[k], j, p, new[k], limit, relaxation)
-                W[k, j, j] += relaxation * variance_steps[k]
-                worst = max(worst, max(change, abs(variance_steps[k])) * sums[TAU, k])
+                worst = max(worst, change * sums[TAU, k])
                 theta[j, j, k], is_capped = sums[TAU, k], is_capped or sums[TAU, k] >= sums[CAP, k]
             sweep.record_column(progress, worst, np.float64(1), is_capped)
             for a in span(0, size, 1):

@@ -54,36 +54,47 @@ def transpose_tile(_: Any, source: Any, corner: Any, target: Any, target_corner:
 
 
 @intrinsic
-def gather_square(
-    _: Any, source: Any, indices: Any, top: Any, left: Any, target: Any, corner: Any, mirror: Any
-) -> Any:
-    """Copy the 4 × 4 submatrix whose rows and columns are the `indices` from `top` and `left`.
+def gather_rows(_: Any, source: Any, indices: Any, top: Any, strips: Any) -> Any:
+    """Copy four rows of a principal submatrix, from `top` on, as far as the diagonal.
 
-    It goes to the offset `corner` of `target`, whose rows are 16 long, and transposed to `mirror`.
+    They also become columns. Entry (a, b) goes to `strips[b // 16, a, b % 16]`.
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        top, number = values[2], cgutils.intp_t
+        stride, height = (
+            _row_length(context, builder, signature.args[k], values[k]) for k in (0, 3)
+        )
+
         def four(first: Any) -> list[Any]:
             start = element(context, builder, indices, values[1], first, QUAD)
             loaded = (builder.load(builder.gep(start, [_INT(i)])) for i in range(QUAD))
-            return [builder.zext(index, first.type) for index in loaded]
+            return [builder.zext(index, number) for index in loaded]
 
-        stride, columns = _row_length(context, builder, source, values[0]), four(values[3])
-        quad, rows = ir.VectorType(context.get_value_type(source.dtype), QUAD), []
-        for i in four(values[2]):
-            start, row = builder.mul(i, stride), ir.Constant(quad, None)
-            for lane, j in enumerate(columns):
-                place = element(context, builder, source, values[0], builder.add(start, j))
-                row = builder.insert_element(row, builder.load(place), _INT(lane))
-            rows.append(row)
-        for offset, square in zip(values[5:], (rows, _transposed(builder, rows)), strict=True):
-            start = element(context, builder, target, values[4], offset, 3 * LANES + QUAD)
+        def put(square: list[Any], a: Any, b: Any) -> None:
+            strip = builder.mul(builder.and_(b, number(-LANES)), height)
+            within = builder.add(builder.mul(a, number(LANES)), builder.and_(b, number(LANES - 1)))
+            corner = builder.add(strip, within)
+            start = element(context, builder, strips, values[3], corner, 3 * LANES + QUAD)
             for i, row in enumerate(square):
-                place = builder.bitcast(builder.gep(start, [_INT(i * LANES)]), quad.as_pointer())
-                builder.store(row, place, align=4)
+                place = builder.gep(start, [_INT(i * LANES)])
+                builder.store(row, builder.bitcast(place, row.type.as_pointer()), align=4)
 
-    offset = types.intp
-    return types.void(source, indices, offset, offset, target, offset, offset), generate
+        starts = [builder.mul(i, stride) for i in four(top)]
+        quad = ir.VectorType(context.get_value_type(source.dtype), QUAD)
+        steps = number(0), builder.add(top, number(1)), number(QUAD)
+        with cgutils.for_range_slice(builder, *steps) as (left, _):
+            columns, rows = four(left), []
+            for start in starts:
+                row = ir.Constant(quad, None)
+                for lane, j in enumerate(columns):
+                    place = element(context, builder, source, values[0], builder.add(start, j))
+                    row = builder.insert_element(row, builder.load(place), _INT(lane))
+                rows.append(row)
+            put(rows, top, left)
+            put(_transposed(builder, rows), left, top)
+
+    return types.void(source, indices, types.intp, strips), generate
 
 
 @intrinsic
