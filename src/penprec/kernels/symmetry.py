@@ -6,7 +6,7 @@ import numpy as np
 
 from penprec.kernels.compile import kernel
 from penprec.kernels.simd.span import span
-from penprec.kernels.simd.tiles import transpose_tile
+from penprec.kernels.simd.tiles import prefetch, transpose_tile
 from penprec.kernels.simd.vector import LANES, load, magnitude, maximum, total, zero
 from penprec.typing import Floats
 
@@ -32,6 +32,9 @@ def is_plain_covariance(matrix: Floats) -> bool:
             for top in span(band, min(band + BAND, left + 1), LANES):
                 transpose_tile(matrix, left * p + top, mirror, 0)
                 for i in span(top, top + LANES, 1):
+                    # A band has more rows than the processor can fetch ahead along by itself.
+                    prefetch(matrix, i * p + left + 2 * LANES)
+                    prefetch(matrix, i * p + left + 2 * LANES + LANES // 2)
                     difference = load(matrix, i * p + left) - load(mirror, (i - top) * LANES)
                     excess = magnitude(difference) - slack * deviations[i]
                     excesses = excesses + maximum(zero(matrix), excess)

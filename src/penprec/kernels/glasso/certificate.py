@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from penprec.kernels.compile import helper, integer, kernel, shared
-from penprec.kernels.glasso.rows import GROUP, bound_violation, combine_rows, rounding_error
+from penprec.kernels.glasso.rows import bound_violation, combine_rows, rounding_error
 from penprec.kernels.glasso.sweep import SCALE, SCHUR, VARIANCE
 from penprec.kernels.simd.span import span
 from penprec.kernels.simd.tiles import transpose_tile
@@ -176,18 +176,22 @@ def certify(
         spectral_norm = max(spectral_norm, row_sum)
     worst = max(worst, np.float64(largest(outside)))
 
-    width = min((CACHED_ENTRIES // p & -GROUP) + GROUP, stride)
-    errors = np.zeros((stride, width), W.dtype)
+    width = min(max(CACHED_ENTRIES // p & -2 * LANES, 2 * LANES), stride)
+    block, errors = np.empty((p, width), W.dtype), np.zeros((stride, width), W.dtype)
     strip = np.zeros((LANES, stride), W.dtype)
     cautious = first_order = norm = 0.0
     for left in span(0, p, width):
         right = min(left + width, p)
+        for row in span(0, p, 1):  # A copy takes few pages and cache sets, unlike the columns of W.
+            for at in span(left, right, LANES):
+                store(block, row * width + at - left, load(W, row * stride + at))
         for row in span(0, p, 1):
             first, end = integer(starts[row]), integer(starts[row + 1])
-            combine_rows(W, others, entries, first, end, left, right, product)
-            product[row] -= 1.0
+            combine_rows(block, others, entries, first, end, integer(0), right - left, product)
+            if left <= row < right:
+                product[row - left] -= 1.0
             for at in span(left, right, LANES):
-                error = load(product, at)
+                error = load(product, at - left)
                 store(column_squares, at, load(column_squares, at) + error * error)
                 store(errors, row * width + at - left, error)
         loaded = -1

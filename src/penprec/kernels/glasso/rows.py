@@ -8,8 +8,6 @@ from penprec.kernels.simd.tiles import QUAD, transpose_tile
 from penprec.kernels.simd.vector import LANES, load, maximum, spread, store, zero
 from penprec.typing import Floats, Indices
 
-#: Four vectors at a time keep the floating-point units busy.
-GROUP = 4 * LANES
 #: The processor fetches ahead along about this many rows at once. With more it waits for memory.
 _STREAMS = 8
 

@@ -6,7 +6,7 @@ from penprec.kernels.compile import helper, integer, subroutine
 from penprec.kernels.glasso.column import BETA, HIGH, LOW
 from penprec.kernels.glasso.rows import bound_violation, complete_rows
 from penprec.kernels.simd.span import span
-from penprec.kernels.simd.tiles import QUAD, gather_rows, prefetch
+from penprec.kernels.simd.tiles import QUAD, gather_rows
 from penprec.kernels.simd.vector import LANES, load, lowest_bit, positive_bits, store, zero
 from penprec.typing import Floats, Indices
 
@@ -167,6 +167,3 @@ def admit(
         gram[a >> 4, a, a & 15] += (
             ridge * bounds[0, row, i] * (np.float64(scale[i]) * scale[j]) ** 2
         )
-    for at in span(0, 0 if known else W.shape[1], LANES):  # Fetch row j during the solve.
-        prefetch(S, j * W.shape[1] + at)
-        prefetch(W, j * W.shape[1] + at)
