@@ -141,9 +141,9 @@ def test_rough_scores_hold_where_alpha_is_below_a_standard_error():
 
 def test_a_rough_fit_that_is_not_definite_still_has_its_likelihood():
     # The pairs are small components beside the genes.
-    factor = block_diag(empirical(load_khan().X[:40, :900]).factor, *[[[1, 1], [0, 1]]] * 100)
+    factor = block_diag(empirical(load_khan().X[:6, :900]).factor, *[[[1, 1], [0, 1]]] * 100)
     problem = Problem.bind(Moments(factor=factor), L1(), standardise=True)
-    rough = PathSolver(problem, Options(0.1, rough_for="likelihood"))(0.15)
-    exact = PathSolver(problem, Options())(0.15)
+    rough = PathSolver(problem, Options(0.1, rough_for="likelihood"))(0.25)
+    exact = PathSolver(problem, Options())(0.25)
     assert np.linalg.eigvalsh(rough.precision)[0] < 0
     assert rough.unpenalised_objective == pytest.approx(exact.unpenalised_objective, abs=3)

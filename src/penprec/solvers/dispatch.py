@@ -10,7 +10,7 @@ from penprec._utils.parallel import allowed_workers, parallel_map
 from penprec.core import Problem, Result, SparseSymmetric
 from penprec.core.problem import RoughFor
 from penprec.core.terms import multiplier_layers
-from penprec.kernels.blocks import place_entries
+from penprec.kernels.blocks import order_by_component, place_entries
 from penprec.kernels.glasso.components import FLOAT32_LIMIT, solve_components
 from penprec.penalties.threshold import slope_at_zero
 from penprec.solvers.block import Block, State, Tolerance
@@ -118,14 +118,18 @@ def _screen_lasso(
     if not suits_kernel or problem.moments.is_too_wide or not suits_float32:
         groups = screen(problem, whole, state.start)
     else:
-        pairs, values, residual, gap, n_iter, trace, order, ends = solve_components(
-            problem.moments.matrix, whole.l1_weights(whole.threshold), problem.penalty_scale,
-            whole.normaliser, tol * ratio, tol, max_iter,
-            SMALL if descents is None else SMALL_ON_A_PATH,
-        )  # fmt: skip
-        precision = SparseSymmetric(whole.size, pairs, values)
-        residual = max(residual, ROUNDING) / ratio
-        solved = [Result(precision, residual, gap, n_iter, True, ("glasso",), trace)]
+        S, weights = problem.moments.matrix, whole.l1_weights(whole.threshold)
+        order, ends = order_by_component(S, weights, problem.penalty_scale)
+        small, share = (SMALL, 1.0) if descents is None else (SMALL_ON_A_PATH, DOMINANT_SHARE)
+        # The kernel takes a second to compile, and has nothing to do if one block takes all.
+        if whole.size <= small or not small < np.diff(ends, prepend=0).max() >= share * whole.size:
+            pairs, values, residual, gap, n_iter, trace, order, ends = solve_components(
+                S, order, ends, weights, problem.penalty_scale, whole.normaliser, tol * ratio, tol,
+                max_iter, small,
+            )  # fmt: skip
+            precision = SparseSymmetric(whole.size, pairs, values)
+            residual = max(residual, ROUNDING) / ratio
+            solved = [Result(precision, residual, gap, n_iter, True, ("glasso",), trace)]
         groups = pack_components(order, ends) if len(ends) else []
     if descents is None or not groups:
         return solved, groups

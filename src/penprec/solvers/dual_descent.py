@@ -1,6 +1,7 @@
 """The state of dual block coordinate descent on one block, which the compiled sweeps advance."""
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, lsqr
 
 from penprec._utils.linalg import cholesky, definite_log_determinant
@@ -35,6 +36,8 @@ _CHANGE_ON_A_PATH, _CHANGE_FROM_A_START = 0.1, 0.01
 _LEAST_SHRINKAGE, _FLOOR_OF_SHRINKAGE = 1e-12, 0.1
 #: With fewer edges than this for each variable, Θ is quicker to factorise than W.
 _SPARSE_EDGES = 2
+#: With a mean Schur complement below this, the variables share strong factors.
+_STRONG_FACTORS = 0.7
 #: Polishing restarts LSQR from a freshly computed error, since its own drifts on so ill-conditioned
 #: a system. Each round ends at this relative residual, or after so many steps.
 _POLISH_ROUNDS, _POLISH_TOL, _POLISH_STEPS = 3, 1e-6, 100
@@ -226,6 +229,23 @@ class DualDescent:
         pairs, values = collect_entries(self.neighbours, self.coefficients, self.vectors)
         return SparseSymmetric(self.size, pairs, values)
 
+    def _averaged(self, entries: SparseSymmetric) -> SparseSymmetric:
+        """Give each edge the mean of its two columns' values, rather than the later one's.
+
+        A column's errors cancel along a strong factor, where W would magnify them, and so do those
+        of the mean. The later value is the better one only while the sweeps still make progress.
+        """
+        schur = self.vectors[sweep.SCHUR, : self.size]
+        if not len(entries.edge_values) or schur.mean() > _STRONG_FACTORS:
+            return entries
+        degrees = self.neighbours[:, -1]
+        is_used = np.arange(self.coefficients.shape[1]) < degrees[:, None]
+        stored = self.coefficients[is_used], self.neighbours[:, :-1][is_used]
+        columns = sparse.csr_array((*stored, np.append(0, degrees.cumsum())), (self.size,) * 2)
+        later, earlier = entries.edges
+        others = -columns[earlier, later] * entries.diagonal[earlier]
+        return entries.with_values(np.append(entries.diagonal, (entries.edge_values + others) / 2))
+
     def check(
         self, entries: SparseSymmetric, tolerance: Tolerance, status: int
     ) -> tuple[Result, bool]:
@@ -293,7 +313,10 @@ class DualDescent:
             is_early = self.n_sweeps < first + 2 or self.progress[sweep.CHANGE] > tolerance.residual
             if tolerance.rough_for and is_early and status == sweep.GOAL_MET:
                 continue
-            result, can_improve = self.check(self.precision(), tolerance, status)
+            entries = self.precision()
+            if not (is_early or tolerance.rough_for):
+                entries = self._averaged(entries)
+            result, can_improve = self.check(entries, tolerance, status)
             if not can_improve or self.is_slow or self.n_sweeps >= first + max_sweeps:
                 return result._replace(n_iter=self.n_sweeps - first, methods=("glasso",))
             goal = next_goal(

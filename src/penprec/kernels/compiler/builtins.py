@@ -31,8 +31,10 @@ def _define(typer: Callable[..., Any], generate: Callable[..., Any]) -> Callable
 
 
 def _extreme(beats: str) -> Callable[..., Any]:
-    def typer(first: Any, second: Any, third: Any = None) -> Any:
-        kinds = (types.unliteral(kind) for kind in (first, second, third) if kind is not None)
+    def typer(first: Any, second: Any, third: Any = None, fourth: Any = None) -> Any:
+        kinds = (
+            types.unliteral(kind) for kind in (first, second, third, fourth) if kind is not None
+        )
         return from_dtype(np.result_type(*map(as_dtype, kinds)))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -56,8 +58,10 @@ def _allocation(*, clears: bool) -> Callable[..., Any]:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind, given = signature.return_type, [(values[0], signature.args[0])]
-        if isinstance(signature.args[0], types.BaseTuple):
-            given = [*zip(cgutils.unpack_tuple(builder, values[0]), signature.args[0], strict=True)]
+        if hasattr(signature.args[0], "types"):
+            given = [
+                *zip(cgutils.unpack_tuple(builder, values[0]), signature.args[0].types, strict=True)
+            ]
         shape = [context.cast(builder, value, source, types.intp) for value, source in given]
         steps = [cgutils.intp_t(kind.dtype.bitwidth // 8)]
         for length in reversed(shape):

@@ -4,6 +4,7 @@ numba's general indexing takes several times as long to compile, and tests each 
 In a kernel, **a negative index does not count from the end**: it is out of bounds.
 """
 
+import operator
 from typing import Any
 
 from numba import types
@@ -24,7 +25,7 @@ class _Lower(Lower):
 
     def _kinds(self, index: ir.Var) -> list[Any]:
         kind = self.typeof(index.name)
-        return list(kind) if isinstance(kind, types.BaseTuple) else [kind]
+        return list(getattr(kind, "types", [kind]))
 
     def _fields(self, array: ir.Var, *names: str) -> list[Any]:
         model = self.context.data_model_manager[self.typeof(array.name)]
@@ -69,6 +70,18 @@ class _Lower(Lower):
                     self.builder, self.builder.load(address), kind.dtype, resty
                 )
         return super().lower_expr(resty, expr)
+
+    def lower_binop(self, resty: Any, expr: ir.Expr, op: Any) -> Any:
+        """Use the operator as it was typed. Only a power has a better form for a constant."""
+        if op is operator.pow:
+            return super().lower_binop(resty, expr, op)
+        context, signature = self.context, self.fndesc.calltypes[expr]
+        operands = list(map(self._cast_var, (expr.lhs, expr.rhs), signature.args, strict=True))
+        generate = context.get_function(
+            context.typing_context.resolve_value_type(expr.fn), signature
+        )
+        result = generate(self.builder, operands)
+        return context.cast(self.builder, result, signature.return_type, resty)
 
     def lower_setitem(self, array: ir.Var, index: ir.Var, value: ir.Var, signature: Any) -> Any:
         kind = self.typeof(array.name)

@@ -29,6 +29,7 @@ _UNUSED_PASSES = (
     typed_passes.InlineOverloads,
     typed_passes.NopythonRewrites,
 )
+_SIGNATURES: dict[tuple, Any] = {}
 
 
 class _KernelLibrary(JITCodeLibrary):
@@ -53,9 +54,28 @@ class _HelperLibrary(_KernelLibrary):
                     function.linkage = linkage
 
 
+class _CachedTyping:
+    """A typing context that resolves each operator once for each set of argument types."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def resolve_function_type(self, function: Any, args: Any, keywords: Any) -> Any:
+        key = getattr(function, "typing_key", function)
+        if getattr(key, "__module__", None) != "_operator":
+            return self._context.resolve_function_type(function, args, keywords)
+        if (call := (function, *args)) not in _SIGNATURES:
+            _SIGNATURES[call] = self._context.resolve_function_type(function, args, keywords)
+        return _SIGNATURES[call]
+
+
 class Compiler(CompilerBase):
     def define_pipelines(self) -> list[PassManager]:
         state = self.state
+        state.typingctx = _CachedTyping(state.typingctx)
         kind = _HelperLibrary if state.flags.no_cpython_wrapper else _KernelLibrary
         state.library = kind(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()

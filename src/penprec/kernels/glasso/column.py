@@ -75,13 +75,15 @@ def _coordinate_descent(gram: Floats, scratch: Floats, size: int, tolerance: flo
 
 
 @helper
-def _projected_search(gram: Floats, scratch: Floats, size: int) -> None:
+def _projected_search(gram: Floats, scratch: Floats, size: int) -> bool:
     """Minimise along the direction, leaving out of it each coefficient that reaches zero.
 
-    That costs one row of the Gram matrix, where a restart would cost them all.
+    That costs one row of the Gram matrix, where a new direction would cost them all. Returns
+    whether any did, after which the directions are no longer conjugate.
     """
     beta, fitted, face = scratch[BETA], scratch[_FITTED], scratch[_FACE]
     residual, direction, image = scratch[_RESIDUAL], scratch[_DIRECTION], scratch[_IMAGE]
+    has_dropped = False
     while True:
         slopes = curvatures = zero(gram)
         for at in span(0, size, LANES):
@@ -89,7 +91,7 @@ def _projected_search(gram: Floats, scratch: Floats, size: int) -> None:
             curvatures = curvatures + load(image, at) * load(direction, at)
         slope, curvature = total(slopes), total(curvatures)
         if not (slope > 0 and curvature > 0):
-            return
+            return has_dropped
         step, blocking = slope / curvature, -1
         for at in span(0, size, LANES):
             now = load(beta, at)
@@ -105,11 +107,12 @@ def _projected_search(gram: Floats, scratch: Floats, size: int) -> None:
             store(fitted, at, load(fitted, at) + moved)
             store(residual, at, load(residual, at) - moved * load(face, at))
         if blocking < 0:
-            return
+            return has_dropped
         for at in span(0, size, LANES):
             row = load(gram, at * gram.shape[1] + blocking * LANES)
             store(image, at, load(image, at) - row * direction[blocking])
         beta[blocking] = face[blocking] = residual[blocking] = direction[blocking] = 0
+        has_dropped = True
 
 
 @helper
@@ -138,8 +141,7 @@ def _conjugate_gradients(gram: Floats, scratch: Floats, size: int, tolerance: fl
             store(direction, at, load(direction, at) * (norm / previous) + load(residual, at))
         for at in span(0, size, LANES):
             store(scratch[_IMAGE], at, _strip_product(gram, at, direction, size))
-        _projected_search(gram, scratch, size)
-        previous = norm
+        previous = np.inf if _projected_search(gram, scratch, size) else norm
     return iterations
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from penprec.kernels.blocks import gather_block, order_by_component, place_entries
+from penprec.kernels.blocks import gather_block, place_entries
 from penprec.kernels.compile import helper, integer, kernel
 from penprec.kernels.glasso import sweep
 from penprec.kernels.glasso.certificate import FIRST_GOAL, certify, collect_entries, next_goal
@@ -34,6 +34,8 @@ def _gather_bounds(l1_weights: Floats, variables: Indices, units: Floats, bounds
 @kernel
 def solve_components(
     S: Floats,
+    order: Indices,
+    ends: Indices,
     l1_weights: Floats,
     penalty_scale: Floats,
     normaliser: Floats,
@@ -42,16 +44,15 @@ def solve_components(
     max_sweeps: int,
     largest: int,
 ) -> tuple[Indices, Floats, float, float, int, float, Indices, Indices]:
-    """Split a lasso, and solve each component that is small and that float32 can certify.
+    """Solve each component of a lasso that is small and that float32 can certify.
 
-    It is one function because each further level of calls would compile the sweeps again.
+    `order` and `ends` come from `order_by_component`, and are overwritten.
 
     Each component may have the residual `tol`, and its share of `gap`. Returns the pairs and the
     values of the precision matrix, in which the other variables are isolated; the residual, the
     gap, the sweeps and tr(SΘ); and the other variables in order, with the end of each component.
     """
     p = len(S)
-    order, ends = order_by_component(S, l1_weights, penalty_scale)
     room, start = p, 0
     for component in span(0, len(ends), 1):
         size, start = ends[component] - start, ends[component]

@@ -56,8 +56,9 @@ _ERROR_PER_RATE, _LEAST_ERROR, _MOST_ERROR = 35, 0.3, 10.0
 FLOOR_SHARE, _SMALL_CHANGE, _LOWER_EVERY = 0.3, 0.2, 10
 #: A stall is put down to inexact columns, and so tightens them by this factor.
 _TIGHTENING = 0.3
-#: A first sweep that must raise a variance by this factor is too far from the feasible set.
-_MOST_INFLATION = 1.1
+#: A first sweep that must raise a variance by the first factor, or this share of the variances at
+#: all, is too far from the feasible set.
+_MOST_INFLATION, _MOST_FLOORED = 1.1, 0.25
 #: An over-relaxed step must keep this share of the Schur complement, to stay well inside the cone.
 _KEPT_SCHUR = 0.25
 #: At the best over-relaxation the rate equals the excess. A rate below the excess to this power is
@@ -217,7 +218,7 @@ def run_sweeps(
         for j in span(0, 0 if bordering else p, 1):
             ceiling = min(ceiling, _MARGINS * vectors[MARGIN, j])
             degrees += neighbours[j, capacity]
-        for j in span(int(progress[COLUMN]), p, 1):
+        for j in span(integer(progress[COLUMN]), p, 1):
             progress[COLUMN] = j
             if progress[WORK] > pause_at:
                 return PAUSED
@@ -253,11 +254,9 @@ def run_sweeps(
             variance = max(wanted_variance, quadratic + floor[j] * length)
             if not (variance - quadratic) / length > least_margin:
                 return SINGULAR
-            if (
-                bordering
-                and variance > _MOST_INFLATION * wanted_variance
-                and not progress[RESTARTED]
-            ):
+            is_far = variance > _MOST_INFLATION * wanted_variance
+            is_far |= progress[_FLOORED] > _MOST_FLOORED * p
+            if bordering and is_far and not progress[RESTARTED]:
                 return INFEASIBLE_START
             working_set.store_column(
                 neighbours, coefficients, j, support, factors, count, bordering
@@ -279,7 +278,7 @@ def run_sweeps(
         at_precision_limit |= W.itemsize == 4 and progress[STALLS] > _SINGLE_STALLS
         close_sweep(progress, vectors, p, adapt)
         if bordering:
-            for j in span(0, p if adapt else 0, 1):
+            for j in span(0, p if adapt and not progress[FLOORED] else 0, 1):
                 explained = 1 - vectors[SCHUR, j] / W[j, j]
                 progress[OVER_RELAXATION] += _FIRST_RELAXATION * explained / p
             continue

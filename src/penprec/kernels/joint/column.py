@@ -80,7 +80,7 @@ def _descend(column: Column, weights: PairWeights, w: Floats, size: int) -> floa
             step = work[T, k] - t[k, a]
             if step:
                 t[k, a], change = work[T, k], max(change, abs(step) * column.gram[k, a, a])
-                add_row(column, k, a, size, step)  # type: ignore[arg-type]
+                add_row(column, k, a, size, step)
     return change
 
 

@@ -45,8 +45,10 @@ def transpose_tile(_: Any, source: Any, corner: Any, target: Any, target_corner:
             cgutils.for_range_slice(builder, *steps) as (left, _),
             cgutils.for_range_slice(builder, *steps) as (top, _),
         ):
-            square = [builder.load(at, align=4) for at in rows(source, *values[:2], top, left)]
-            places = rows(target, *values[2:], left, top)
+            square = [
+                builder.load(at, align=4) for at in rows(source, values[0], values[1], top, left)
+            ]
+            places = rows(target, values[2], values[3], left, top)
             for vector, place in zip(_transposed(builder, square), places, strict=True):
                 builder.store(vector, place, align=4)
 
