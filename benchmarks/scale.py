@@ -1,7 +1,8 @@
 """Genome-scale fits, and a sweep's speed against the memory bandwidth.
 
-Run as `python -m benchmarks.scale`. Each fit has a process of its own, so that its peak
-resident memory, which includes the interpreter and the data, is its own.
+Run as `python -m benchmarks.scale [DIR]`. With the folder that `--data` takes, it also runs the
+selectors on whole gene arrays. Each fit has a process of its own, so that its peak resident
+memory, which includes the interpreter and the data, is its own.
 """
 
 import resource
@@ -12,9 +13,12 @@ import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 
+from benchmarks.model import Sources
+from benchmarks.problems import khan, stored
 from penprec import (
     PenalisedPrecision,
     PenalisedPrecisionCV,
@@ -23,6 +27,7 @@ from penprec import (
     PenalisedPrecisionStARS,
     datasets,
     moments,
+    precompile,
 )
 from penprec.core import Problem
 from penprec.core.sparse import component_labels
@@ -51,16 +56,25 @@ def small_modules(n, p):
     return modules(n, p, size=5)
 
 
+def genes(name, n, p):
+    read = khan if name == "khan" else stored(name)
+    return read(Sources(seed=0, folder=Path(sys.argv[1])), p)
+
+
 fixed = partial(PenalisedPrecision, diagonal="auto", standardise=True)
+SELECTORS = [
+    PenalisedPrecisionCV(),
+    PenalisedPrecisionIC(),
+    PenalisedPrecisionStARS(random_state=0),
+    PenalisedPrecisionEdges(),
+]
+ARRAYS = [("alon", 62, 2000), ("khan", 83, 2308), ("riboflavin", 71, 4088)]
 FITS = [
     (modules, 200, 50_000, fixed(L1(0.45))),
     (modules, 200, 50_000, fixed(MCP(0.45))),
     (chain, 200, 10_000, fixed(L1(0.22))),
     (modules, 200, 50_000, fixed(L1(0.1))),
-    (small_modules, 100, 20_000, PenalisedPrecisionCV()),
-    (small_modules, 100, 20_000, PenalisedPrecisionIC()),
-    (small_modules, 100, 20_000, PenalisedPrecisionStARS(random_state=0)),
-    (small_modules, 100, 20_000, PenalisedPrecisionEdges()),
+    *((small_modules, 100, 20_000, selector) for selector in SELECTORS),
 ]
 
 
@@ -80,7 +94,8 @@ def fit(make, n, p, model):
         note += f"residual at most {solution.kkt_residual:.0e}"
     gibibytes = peak / (2**30 if sys.platform == "darwin" else 2**20)
     name = " ".join(repr(model).split())
-    return f"| {make.__name__}, {n} × {p} | `{name}` | {seconds:.1f} | {gibibytes:.2f} | {note} |"
+    data = make.args[0] if isinstance(make, partial) else make.__name__
+    return f"| {data}, {n} × {p} | `{name}` | {seconds:.1f} | {gibibytes:.2f} | {note} |"
 
 
 def bandwidth(p, alpha):
@@ -99,8 +114,10 @@ def bandwidth(p, alpha):
 
 
 def main():
+    precompile.main()
     print("| Data | Estimator | Seconds | Peak GiB | Result |\n|---|---|---|---|---|")
-    for case in FITS:
+    arrays = [(partial(genes, name), n, p, each) for name, n, p in ARRAYS for each in SELECTORS]
+    for case in FITS + (arrays if sys.argv[1:] else []):
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             print(pool.submit(fit, *case).result(), flush=True)
     print(

@@ -25,7 +25,8 @@ from penprec.penalties import L1, MCP
 from penprec.selection import grid, search, stars
 
 TALL = make_grid(300, 100, random_state=0).X
-GENES = load_khan().X[:, :110]
+# The first 110 genes have two best scores within 0.0002, which rough fits cannot tell apart.
+GENES = load_khan().X[:, 200:310]
 CV, STARS = PenalisedPrecisionCV(), PenalisedPrecisionStARS(random_state=0)
 
 
@@ -43,6 +44,23 @@ def test_few_alphas_give_the_choice_of_the_whole_grid(selector, X):
     assert_allclose(found.selection_.scores[counts == 20], expected[counts == 20], atol=0.01)
     # A few subsamples estimate the same instability, without the bias of their small number.
     assert_allclose(found.selection_.scores, expected, rtol=0.2, atol=0.002)
+
+
+def test_stars_shows_an_unstable_alpha_after_its_choice():
+    selection = clone(STARS).fit(GENES).selection_
+    assert selection.scores[selection.index] <= 0.05 < selection.scores[selection.index + 1]
+
+
+def test_a_threshold_that_no_graph_can_reach_is_lowered():
+    X = np.random.default_rng(0).standard_normal((13, 700)) + load_khan().X[:13, :700]
+    model = PenalisedPrecisionStARS(n_subsamples=5, global_test=False, random_state=0)
+    nearly_unpenalised = clone(model).set_params(alphas=[0.9, 0.03], tol=0.01).fit(X).selection_
+    assert nearly_unpenalised.scores.max() < nearly_unpenalised.threshold == 0.05
+    with pytest.warns(SuspiciousFitWarning, match="from 10 rows.*lowered to 0.015"):
+        selection = model.fit(X).selection_
+    assert selection.scores[selection.index] <= selection.threshold < selection.scores[-1]
+    assert selection.n_edges[selection.index] < nearly_unpenalised.n_edges[-1] / 2
+    assert model.fit(X[:, :400]).selection_.threshold == 0.05
 
 
 def test_a_concave_search_finds_the_best_of_the_whole_grid():

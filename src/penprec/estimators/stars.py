@@ -25,6 +25,7 @@ class PenalisedPrecisionStARS(GridSelector):
     ----------
     threshold : float, default=0.05
         The largest instability allowed: the chance that two subsamples disagree about a pair.
+        With too few rows for any graph to reach it, it is lowered, with a warning.
     n_subsamples : int, default=20
         How many subsamples to draw, each without replacement.
     subsample_size : int or float, optional

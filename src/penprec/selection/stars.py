@@ -52,6 +52,12 @@ _CROSSED = 1.5
 _LOG_RANGE = 20
 #: Among thousands of pairs, so many subsamples show where the threshold is crossed.
 PILOTS = 4
+#: Subsamples with a share f of their rows in common have correlations that differ in proportion to
+#: √(1 − f). Empirically, the instability is this multiple of that, times the density of the graph.
+_DISAGREEMENT = 2.2
+#: However small alpha is, a lasso on m ≪ p rows leaves a variable about 3m neighbours. It passes
+#: this multiple of m only when it is all but unpenalised.
+_MOST_NEIGHBOURS_PER_ROW = 2.5
 #: So many columns usually tell all the rows apart.
 _SORT_KEYS = 4
 
@@ -136,6 +142,21 @@ def _frequencies(paths: Sequence[PathScores], index: int) -> tuple[Indices, Floa
     return codes, counts / len(paths)
 
 
+def _noise_instability(density: float, overlap: float) -> float:
+    """Return the instability of graphs that link this share of the pairs, all by chance."""
+    return min(_DISAGREEMENT * math.sqrt(max(1 - overlap, 0)), 2.0) * density
+
+
+def _reachable(threshold: float, problem: Problem, size: int, overlap: float) -> float:
+    """Return the threshold or, if it is out of reach, the instability of `size` neighbours each."""
+    moments, penalty = problem.moments, problem.penalty
+    is_bounded = moments.factor is not None and (problem.is_lasso or not penalty.is_convex)
+    lower = _noise_instability(size / moments.n_features, overlap)
+    is_wide = _MOST_NEIGHBOURS_PER_ROW * size < moments.n_features
+    is_beyond = is_bounded and is_wide and _MOST_NEIGHBOURS_PER_ROW * lower < threshold
+    return lower if is_beyond else threshold
+
+
 @dataclass(frozen=True)
 class PastThreshold:
     """Stops once the instability has exceeded the threshold for good.
@@ -190,9 +211,8 @@ class PastThreshold:
 
     def could_cross(self, paths: Sequence[PathScores]) -> bool:
         """Tell whether a subsample has enough edges, if they were all noise."""
-        # About the cube of `overlap` of one subsample's noise edges recur in another.
-        share = paths[0].n_edges[-1] / max(self.grid.n_pairs, 1)
-        return 2 * (1 - self.overlap**3) * share >= self.threshold
+        density = paths[0].n_edges[-1] / max(self.grid.n_pairs, 1)
+        return _noise_instability(density, self.overlap) >= self.threshold
 
     def is_about_to_cross(self, paths: Sequence[PathScores], growth: float) -> bool:
         """Tell whether the instability exceeds the threshold for good if it grows by a factor."""
@@ -273,6 +293,9 @@ def select_stable(
     subsamples = [Subsample(rows, drawn, number) for number, drawn in enumerate(draws)]
     noise_alpha = _noise_alpha(problem, share := len(draws[0]) / rows.n_rows)
     n_jobs = default_jobs(rows, grid) if n_jobs is None else n_jobs
+    asked = threshold
+    if grid.is_searched:
+        threshold = _reachable(asked, problem, len(draws[0]), share)
     while True:
         stop, pilots = PastThreshold(grid, threshold, noise_alpha, len(draws), share), []
         if grid.is_searched:
@@ -287,6 +310,12 @@ def select_stable(
         # A subsample's strongest pair is often stronger than the whole sample's.
         grid = AlphaGrid(problem, candidates, _RAISE * grid.ratio(0), whole.largest)
     results = _results(paths, problem, stop)
+    if threshold < asked and not any(path.failure for path in paths):
+        warn(
+            f"With {grid.n_features} variables, graphs from {len(draws[0])} rows link too few of "
+            f"the pairs to reach an instability of {asked:g}, so the threshold was lowered to "
+            f"{threshold:.2g}. For a sparser graph lower it further, or use PenalisedPrecisionIC."
+        )
     if not len(stable):
         warn(
             f"No alpha meets the threshold of {threshold:g}: the largest, {grid[0]:.4g}, was "
