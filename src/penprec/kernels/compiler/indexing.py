@@ -1,4 +1,4 @@
-"""Index a C-contiguous array by integers with a few instructions.
+"""Lower operators, and the indexing of a C-contiguous array by integers, with less work.
 
 numba's general indexing takes several times as long to compile, and tests each index for a sign.
 In a kernel, **a negative index does not count from the end**: it is out of bounds.

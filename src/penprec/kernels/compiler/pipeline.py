@@ -1,8 +1,7 @@
 """A compiler pipeline that optimises each kernel once.
 
 numba optimises every function three times and generates its machine code, and repeats all that in
-each caller. Here a helper stays unoptimised until it has been inlined into its kernel. The methods
-that are overridden only skip work, so a numba that renames them is slower but still right.
+each caller. Here a helper stays unoptimised until it has been inlined into its kernel.
 """
 
 from typing import Any

@@ -1,8 +1,7 @@
 """A `range` for short loops, which the compiler leaves as they are written.
 
 LLVM would unroll and vectorise each loop, with a prologue and a remainder that cost more than
-a few turns do, both to run and to compile. The counter is also known not to be negative, which
-spares an index numba's check for that.
+a few turns do, both to run and to compile.
 """
 
 from typing import Any
