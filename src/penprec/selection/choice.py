@@ -11,7 +11,7 @@ from penprec.exceptions import warn
 from penprec.existence import resolve_existence
 from penprec.fitting import PathSolver
 from penprec.selection.global_test import finds_dependence
-from penprec.selection.grid import AlphaGrid, gives_zeros
+from penprec.selection.grid import DEFAULT_RATIOS, AlphaGrid, gives_zeros
 from penprec.typing import Floats
 
 _TO_DENSER = {
@@ -19,7 +19,7 @@ _TO_DENSER = {
     "BIC": 'criterion="aic", a concave penalty such as Log(), ',
     "instability": "a larger threshold or subsample_size, ",
 }
-#: Below the planned grid, `tol` is multiplied by alpha's ratio and by each of these in turn, so
+#: For a tiny alpha, `tol` is multiplied by alpha's ratio and by each of these in turn, so
 #: that the fit keeps the last one that rounding allows.
 _FINER = 1.0, 0.01
 
@@ -105,9 +105,10 @@ def apply_global_test(selection: Selection, problem: Problem, grid: AlphaGrid) -
 
 
 def final_fit(whole: PathSolver, grid: AlphaGrid, index: int) -> Solution:
-    """Fit the chosen alpha. Below the planned grid, tighten `tol` so that alpha dwarfs it."""
+    """Fit the chosen alpha. Far below the planned grid, tighten `tol` so that alpha dwarfs it."""
     solution, options = whole(grid[index]), whole.options
-    for share in _FINER if index >= grid.planned and solution.converged else ():
+    is_tiny = index >= grid.planned and grid.ratio(index) < min(DEFAULT_RATIOS)
+    for share in _FINER if is_tiny and solution.converged else ():
         finer = replace(options, tol=options.tol * grid.ratio(index) * share)
         again = whole.fit(whole.problem.with_alpha(grid[index]), finer, solution.entries)
         if not again.converged:

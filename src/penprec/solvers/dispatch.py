@@ -83,7 +83,9 @@ def solve_blocks(
         solved, groups = _screen_lasso(problem, whole, tol, max_iter, state, rough_for)
     if not groups:
         return solved[0]
-    if rough_for and whole.threshold > 0:
+    # A sweep's change is relative to residual variances. With so few rows those shrink with alpha.
+    has_few_rows = 2 * (problem.moments.n_samples or math.inf) < whole.size
+    if rough_for and whole.threshold > 0 and not (has_few_rows and problem.is_lasso):
         tol = min(tol, _SHARE_OF_THRESHOLD * whole.threshold * whole.typical_unit)
     check_fits_in_memory(problem, whole, groups, size_limit)
     start, ratio, is_alone = state.start, whole.variance_ratio, len(groups[0]) == whole.size
