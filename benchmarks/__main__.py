@@ -53,6 +53,7 @@ def run(name: str, suite: Suite, options: argparse.Namespace) -> bool:
     if not options.no_setup:
         for environment in dict.fromkeys(each.environment for each in suite.contenders):
             environment.set_up()
+    suite = replace(suite, times_first_call=suite.times_first_call and not options.no_compile_time)
     sources = Sources(options.seed, options.data)
     options.output.mkdir(parents=True, exist_ok=True)
     if suite.run is None:
@@ -67,7 +68,7 @@ def time_suite(name: str, suite: Suite, sources: Sources, options: argparse.Name
     with TemporaryDirectory() as scratch, closing(Runner(suite, sources, Path(scratch))) as runner:
         rows = list(runner.rows())
         summary = summarise(suite, rows)
-        if suite.times_first_call and not options.no_compile_time:
+        if suite.times_first_call:
             summary.append(runner.first_call(ours(suite)[0]))
     setting = [*report.describe_machine(), ", ".join(runner.versions()), f"Seed {options.seed}"]
     report.write_markdown(options.output / f"{name}.md", suite, rows, summary, setting)

@@ -20,6 +20,22 @@ SHORTEST_LIMIT = 0.3  # but never within this many seconds.
 OUR_LIMIT = 60.0
 
 
+def first_call(contender: Contender, inputs: Path, p: int) -> str:
+    """Time the first call in a new process, with numba's cache empty and then filled."""
+    variables, parts = {"NUMBA_CACHE_DIR": f"{inputs}-numba"}, []
+    for cache in ("cold", "warm"):
+        with closing(Worker(contender, variables=variables)) as worker:
+            try:
+                start = perf_counter()
+                worker.load(inputs)
+                ready = perf_counter() - start
+                seconds = worker.time(0, PATIENCE)
+            except NoResult as reason:
+                return f"First call of {contender.name}: {reason.status}. {reason.note}"
+        parts.append(f"{seconds:.2f} s with a {cache} cache (after {ready:.2f} s to import)")
+    return f"First call of {contender.name}, p = {p}: {', '.join(parts)}."
+
+
 class Runner:
     """Holds a suite's processes, and remembers which peers were too slow on which cases."""
 
@@ -40,20 +56,7 @@ class Runner:
         return sorted({worker.version for worker in self._workers.values() if worker.version})
 
     def first_call(self, contender: Contender) -> str:
-        """Time the first call in a new process, with numba's cache empty and then filled."""
-        variables = {"NUMBA_CACHE_DIR": str(self.scratch / "numba")}
-        parts = []
-        for cache in ("cold", "warm"):
-            with closing(Worker(contender, variables=variables)) as worker:
-                try:
-                    start = perf_counter()
-                    worker.load(self._warm_up)
-                    ready = perf_counter() - start
-                    seconds = worker.time(0, PATIENCE)
-                except NoResult as reason:
-                    return f"First call of {contender.name}: {reason.status}. {reason.note}"
-            parts.append(f"{seconds:.2f} s with a {cache} cache (after {ready:.2f} s to import)")
-        return f"First call of {contender.name}, p = {self.suite.warm_up.p}: {', '.join(parts)}."
+        return first_call(contender, self._warm_up, self.suite.warm_up.p)
 
     def close(self) -> None:
         for worker in self._workers.values():

@@ -13,6 +13,7 @@ from benchmarks.bridge.worker import Worker, write_inputs
 from benchmarks.environments import CURRENT, PYTHON, R_GLASSOFAST
 from benchmarks.model import Contender, Inputs, NoResult, Sources, Suite
 from benchmarks.problems import case, khan, simulated, stored
+from benchmarks.runner import first_call
 
 OURS = Contender("penprec", CURRENT, "penprec", "jobs.py", "penprec_job", "ours")
 UNIT = Contender("glassoFast", R_GLASSOFAST, "glassoFast", "glassofast.R", role="reference")
@@ -32,6 +33,12 @@ CASES = [
     case("grid", "simulated", simulated("grid", 250), 400),
     case("factor", "simulated", simulated("factor", 150), 500),
     case("scale_free", "simulated", simulated("scale_free", 300), 800),
+]
+#: They need different kernels: for a small problem, for one that splits, and for a dense one.
+FIRST_CALLS = [
+    case("chain", "simulated", simulated("chain", 200), 20),
+    case("hub", "simulated", simulated("hub", 300), 150),
+    case("khan", "real", khan, 300),
 ]
 
 
@@ -87,7 +94,12 @@ def run(suite: Suite, sources: Sources, output: Path) -> bool:
             if each in suite.contenders
         }
         results = {job: time_job(job, suite, sources, workers, scratch) for job in JOBS}
-    sections = [report.bullets([summary for summary, _, _ in results.values()])]
+        summaries = [summary for summary, _, _ in results.values()]
+        for each in FIRST_CALLS if suite.times_first_call else ():
+            inputs = each.inputs(sources) | {"job": "CV L1", "cores": CORES["All cores"]}
+            written = write_inputs(inputs, scratch / each.name)
+            summaries.append(f"CV L1 on {each.name}. {first_call(OURS, written, each.p)}")
+    sections = [report.bullets(summaries)]
     sections += [f"## {job}\n\n{table}" for job, (_, table, _) in results.items()]
     setting = [*report.describe_machine(), f"Seed {sources.seed}"]
     report.write_page(output / "jobs.md", suite, sections, setting)
@@ -104,5 +116,6 @@ SUITE = Suite(
     warm_up=case("chain", "simulated", simulated("chain", 200), 30, 0.2),
     assess=lambda contender, inputs, answer: {},  # `run` does its own judging.
     time_limit=8.0,
+    times_first_call=True,
     run=run,
 )

@@ -13,7 +13,7 @@ from penprec.kernels.compile import kernel
 from penprec.kernels.gibbs import dense
 from penprec.kernels.simd import vector
 from penprec.kernels.symmetry import is_plain_covariance
-from penprec.moments import Moments
+from penprec.moments import Moments, estimate, read_table
 from penprec.penalties import L1, Fused, Group
 from penprec.solvers.block import Block, Tolerance
 from penprec.solvers.dual_descent import DualDescent
@@ -85,6 +85,17 @@ def check_dense_kernels(p):
     assert p == 1 or not is_plain_covariance(S)
 
 
+def check_moments_with_gaps():
+    """A gap has a negative code, which must never serve as an index."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 4)) + rng.normal(size=(3000, 1))
+    X[:, :3] = np.digitize(X[:, :3], [-1, 0, 1])
+    X[rng.random(X.shape) < 0.1] = np.nan
+    for method in "polychoric", "kendall":
+        found = estimate(read_table(X, method), method).matrix
+        np.testing.assert_allclose(found, (1 + np.eye(4)) / 2, atol=0.1)
+
+
 def check_joint_sweeps(p):
     """Equal groups have the lasso's solution, to whose weight a group penalty adds 1/√K."""
     S = covariance(p)
@@ -98,7 +109,15 @@ def sum_from(array, offset):
     return vector.total(vector.load(array, offset))
 
 
+@kernel
+def entry(matrix, row, column):
+    return matrix[row][column]
+
+
 def check_that_an_overrun_is_caught():
+    assert entry(np.eye(3), 2, 2) == 1
+    for place in (3, 0), (0, 3), (1, -1), (-1, 0):
+        np.testing.assert_raises(IndexError, entry, np.eye(3), *place)
     assert sum_from(np.ones(20), 4) == 16
     for offset in 5, -1:
         np.testing.assert_raises(IndexError, sum_from, np.ones(20), offset)
@@ -116,6 +135,7 @@ if __name__ == "__main__":
             whole, plain_glasso(covariance(size), *[0.25 - np.eye(size) / 4] * 2), atol=5e-4
         )
     check_a_growing_working_set()
+    check_moments_with_gaps()
     for size in 2, 17, 70:
         check_joint_sweeps(size)
     for size in 3, 15, 16:

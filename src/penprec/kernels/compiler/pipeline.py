@@ -13,7 +13,7 @@ from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import PassManager
 
 from penprec.kernels.compiler.builtins import SubstituteBuiltins
-from penprec.kernels.compiler.indexing import LowerWithPlainIndexing
+from penprec.kernels.compiler.lowering import KernelLowering
 
 #: These handle closures, `with`, `literally` and array expressions, which no kernel has.
 _UNUSED_PASSES = (
@@ -81,7 +81,7 @@ class Compiler(CompilerBase):
         manager = DefaultPassBuilder.define_nopython_pipeline(state)
         manager.add_pass_after(SubstituteBuiltins, untyped_passes.IRProcessing)
         manager.passes = [
-            (LowerWithPlainIndexing if step is typed_passes.NativeLowering else step, name)
+            (KernelLowering if step is typed_passes.NativeLowering else step, name)
             for step, name in manager.passes
             if step not in _UNUSED_PASSES
         ]

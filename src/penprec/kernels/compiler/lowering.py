@@ -1,7 +1,7 @@
 """Lower operators, and the indexing of a C-contiguous array by integers, with less work.
 
 numba's general indexing takes several times as long to compile, and tests each index for a sign.
-In a kernel, **a negative index does not count from the end**: it is out of bounds.
+In a kernel, a negative index does not count from the end: it is out of bounds.
 """
 
 import operator
@@ -64,11 +64,10 @@ class _Lower(Lower):
             if self._is_plain(expr.value, index):
                 address, kind = self._address(expr.value, index), self.typeof(expr.value.name)
                 if (ndim := kind.ndim - len(self._kinds(index))) > 0:
-                    view = self._view(kind := kind.copy(ndim=ndim), expr.value, address)
-                    return self.context.cast(self.builder, view, kind, resty)
-                return self.context.cast(
-                    self.builder, self.builder.load(address), kind.dtype, resty
-                )
+                    value = self._view(kind := kind.copy(ndim=ndim), expr.value, address)
+                else:
+                    value, kind = self.builder.load(address), kind.dtype
+                return self.context.cast(self.builder, value, kind, resty)
         return super().lower_expr(resty, expr)
 
     def lower_binop(self, resty: Any, expr: ir.Expr, op: Any) -> Any:
@@ -77,10 +76,8 @@ class _Lower(Lower):
             return super().lower_binop(resty, expr, op)
         context, signature = self.context, self.fndesc.calltypes[expr]
         operands = list(map(self._cast_var, (expr.lhs, expr.rhs), signature.args, strict=True))
-        generate = context.get_function(
-            context.typing_context.resolve_value_type(expr.fn), signature
-        )
-        result = generate(self.builder, operands)
+        function = context.typing_context.resolve_value_type(expr.fn)
+        result = context.get_function(function, signature)(self.builder, operands)
         return context.cast(self.builder, result, signature.return_type, resty)
 
     def lower_setitem(self, array: ir.Var, index: ir.Var, value: ir.Var, signature: Any) -> Any:
@@ -91,7 +88,7 @@ class _Lower(Lower):
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
-class LowerWithPlainIndexing(NativeLowering):
+class KernelLowering(NativeLowering):
     _name = "penprec_lowering"
 
     @property
