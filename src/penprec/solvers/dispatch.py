@@ -124,7 +124,7 @@ def _screen_lasso(
         order, ends = order_by_component(S, weights, problem.penalty_scale)
         small, share = (SMALL, 1.0) if descents is None else (SMALL_ON_A_PATH, DOMINANT_SHARE)
         # The kernel takes a second to compile, and has nothing to do if one block takes all.
-        if whole.size <= small or not small < np.diff(ends, prepend=0).max() >= share * whole.size:
+        if not _has_component(ends, max(share * whole.size, small + 1)):
             pairs, values, residual, gap, n_iter, trace, order, ends = solve_components(
                 S, order, ends, weights, problem.penalty_scale, whole.normaliser, tol * ratio, tol,
                 max_iter, small,
@@ -145,6 +145,11 @@ def _screen_lasso(
     return solved, list(
         (by_key | {key: each.block.variables for key, each in descents.items()}).values()
     )
+
+
+def _has_component(ends: Indices, size: float) -> bool:
+    """Tell whether a component has at least this size. Their number often rules that out."""
+    return size + len(ends) - 1 <= int(ends[-1]) and np.diff(ends, prepend=0).max() >= size
 
 
 def _solve_block(

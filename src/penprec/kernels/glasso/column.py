@@ -75,44 +75,35 @@ def _coordinate_descent(gram: Floats, scratch: Floats, size: int, tolerance: flo
 
 
 @helper
-def _projected_search(gram: Floats, scratch: Floats, size: int) -> bool:
-    """Minimise along the direction, leaving out of it each coefficient that reaches zero.
+def _line_search(scratch: Floats, size: int, step: float) -> tuple[float, int]:
+    """Shorten a step to where a coefficient first reaches zero; return it, and which one or −1."""
+    beta, direction, blocking = scratch[BETA], scratch[_DIRECTION], -1
+    for at in span(0, size, LANES):
+        now = load(beta, at)
+        crossing = positive_bits((now + load(direction, at) * step) * now * -1)
+        while crossing:
+            a = at + lowest_bit(crossing)
+            crossing &= crossing - 1
+            if -beta[a] / direction[a] < step:
+                step, blocking = -beta[a] / direction[a], a
+    return step, blocking
 
-    That costs one row of the Gram matrix, where a new direction would cost them all. Returns
-    whether any did, after which the directions are no longer conjugate.
+
+@helper
+def _drop(gram: Floats, scratch: Floats, size: int, a: int) -> tuple[float, float]:
+    """Hold coefficient a at zero. Return the slope and curvature along the rest of the direction.
+
+    That takes one row of the Gram matrix, where a new direction would take them all.
     """
-    beta, fitted, face = scratch[BETA], scratch[_FITTED], scratch[_FACE]
-    residual, direction, image = scratch[_RESIDUAL], scratch[_DIRECTION], scratch[_IMAGE]
-    has_dropped = False
-    while True:
-        slopes = curvatures = zero(gram)
-        for at in span(0, size, LANES):
-            slopes = slopes + load(residual, at) * load(direction, at)
-            curvatures = curvatures + load(image, at) * load(direction, at)
-        slope, curvature = total(slopes), total(curvatures)
-        if not (slope > 0 and curvature > 0):
-            return has_dropped
-        step, blocking = slope / curvature, -1
-        for at in span(0, size, LANES):
-            now = load(beta, at)
-            crossing = positive_bits((now + load(direction, at) * step) * now * -1)
-            while crossing:
-                a = at + lowest_bit(crossing)
-                crossing &= crossing - 1
-                if -beta[a] / direction[a] < step:
-                    step, blocking = -beta[a] / direction[a], a
-        for at in span(0, size, LANES):
-            moved = load(image, at) * step
-            store(beta, at, load(beta, at) + load(direction, at) * step)
-            store(fitted, at, load(fitted, at) + moved)
-            store(residual, at, load(residual, at) - moved * load(face, at))
-        if blocking < 0:
-            return has_dropped
-        for at in span(0, size, LANES):
-            row = load(gram, at * gram.shape[1] + blocking * LANES)
-            store(image, at, load(image, at) - row * direction[blocking])
-        beta[blocking] = face[blocking] = residual[blocking] = direction[blocking] = 0
-        has_dropped = True
+    direction, removed = scratch[_DIRECTION], scratch[_DIRECTION, a]
+    scratch[BETA, a] = scratch[_FACE, a] = direction[a] = 0
+    slopes = curvatures = zero(gram)
+    for at in span(0, size, LANES):
+        image = load(scratch[_IMAGE], at) - load(gram, at * gram.shape[1] + a * LANES) * removed
+        store(scratch[_IMAGE], at, image)
+        slopes = slopes + load(scratch[_RESIDUAL], at) * load(direction, at)
+        curvatures = curvatures + image * load(direction, at)
+    return total(slopes), total(curvatures)
 
 
 @helper
@@ -122,26 +113,54 @@ def _conjugate_gradients(gram: Floats, scratch: Floats, size: int, tolerance: fl
     Coordinate descent is slow when variables share a strong factor, which costs this method
     one more iteration. Returns the number of iterations.
     """
-    residual, direction = scratch[_RESIDUAL], scratch[_DIRECTION]
-    for at in span(0, size, LANES):
-        free = where_positive(magnitude(load(scratch[BETA], at)), 1, 0)
-        store(scratch[_FACE], at, free)
-        store(residual, at, _violation(scratch, at) * free)
-        store(direction, at, zero(gram))
-    iterations, previous = 0, np.inf
+    beta, fitted, face = scratch[BETA], scratch[_FITTED], scratch[_FACE]
+    residual, direction, image = scratch[_RESIDUAL], scratch[_DIRECTION], scratch[_IMAGE]
+    iterations, afresh = 0, True
     while iterations < 2 * size + _SPARE_STEPS:
-        squares = worst = zero(gram)
+        if afresh:
+            squares = worst = zero(gram)
+            for at in span(0, size, LANES):
+                free = where_positive(magnitude(load(beta, at)), 1, 0)
+                violation = _violation(scratch, at) * free
+                store(face, at, free)
+                store(residual, at, violation)
+                store(direction, at, violation)
+                squares = squares + violation * violation
+                worst = maximum(worst, magnitude(violation))
+            norm, afresh = total(squares), False
+            if not positive_bits(worst - tolerance):
+                break
+        iterations += 1
+        curvatures = zero(gram)
         for at in span(0, size, LANES):
-            violation = load(residual, at)
-            squares, worst = squares + violation * violation, maximum(worst, magnitude(violation))
+            product = _strip_product(gram, at, direction, size)
+            store(image, at, product)
+            curvatures = curvatures + product * load(direction, at)
+        slope, curvature = norm, total(curvatures)
+        if not curvature > 0:
+            break
+        while slope > 0 and curvature > 0:
+            step, blocking = _line_search(scratch, size, slope / curvature)
+            squares = worst = zero(gram)
+            for at in span(0, size, LANES):
+                moved = load(image, at) * step
+                violation = load(residual, at) - moved * load(face, at)
+                store(beta, at, load(beta, at) + load(direction, at) * step)
+                store(fitted, at, load(fitted, at) + moved)
+                store(residual, at, violation)
+                squares = squares + violation * violation
+                worst = maximum(worst, magnitude(violation))
+            if blocking < 0:
+                break
+            # The directions are then no longer conjugate, which an ill-conditioned set needs.
+            (slope, curvature), afresh = _drop(gram, scratch, size, blocking), True
+        if afresh:
+            continue
         if not positive_bits(worst - tolerance):
             break
-        norm, iterations = total(squares), iterations + 1
+        previous, norm = norm, total(squares)
         for at in span(0, size, LANES):
             store(direction, at, load(direction, at) * (norm / previous) + load(residual, at))
-        for at in span(0, size, LANES):
-            store(scratch[_IMAGE], at, _strip_product(gram, at, direction, size))
-        previous = np.inf if _projected_search(gram, scratch, size) else norm
     return iterations
 
 
