@@ -16,8 +16,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from penprec import ExistenceError, datasets, solve
 from penprec._utils.validation import check_covariance
+from penprec.core import Problem
 from penprec.kernels.glasso import sweep
+from penprec.moments import Moments
 from penprec.penalties import L1, MCP, MTP2, AdaptiveL1, Bridge, ElasticNet, LinearDiagonal, Ridge
+from penprec.solvers.block import Block
+from penprec.solvers.dual_descent import DualDescent
 
 
 def factor_correlation(n, p, seed=0):
@@ -325,3 +329,21 @@ def test_the_input_is_not_changed_and_only_verify_reads_it_again(penalty):
     assert not solution.existence.verify()
     del S, solution
     assert reference() is None
+
+
+@pytest.mark.parametrize("seed", [2, 7])
+def test_a_first_sweep_that_floors_most_columns_restarts(seed):
+    S = np.corrcoef(np.random.default_rng(seed).normal(size=(20, 60)).T)
+    assert_optimal(S, fit := solve(S, L1(1e-7)))
+    assert fit.method == "glasso"
+
+
+def test_averaging_the_columns_lowers_the_residual_under_strong_factors():
+    S = np.corrcoef(datasets.load_khan().X[:20, :400].T)
+    descent = DualDescent(Block.of(Problem(Moments(S), L1(0.05))), 0.05)
+    descent.run(0.0, 30)
+    later = descent.precision()
+    errors = [
+        abs(each.inverse().diagonal() - 1).max() for each in (later, descent._averaged(later))
+    ]
+    assert errors[1] < errors[0] / 2
