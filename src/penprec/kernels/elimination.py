@@ -86,7 +86,7 @@ def border_inverse(
         step = p - 1 - j
         first, end = integer(starts[step]), integer(starts[step + 1])
         complete_rows(inverse, rows, first, end, j)
-        combine_rows(inverse, rows, factors, first, end, integer(0), j, inverse[j])
+        combine_rows(inverse, rows, factors, first, end, j, inverse[j])
         variance = 1 / pivots[step]
         for a in span(first, end, 1):
             variance += factors[a] * inverse[j, rows[a]]

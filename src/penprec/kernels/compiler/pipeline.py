@@ -28,6 +28,7 @@ _UNUSED_PASSES = (
     typed_passes.InlineOverloads,
     typed_passes.NopythonRewrites,
 )
+#: The signature of each operator and its argument types, shared by all the kernels.
 _SIGNATURES: dict[tuple, Any] = {}
 
 

@@ -30,11 +30,11 @@ def factorise(work: Floats, p: int) -> bool:
             a, b = load(work, at), load(work, at + width)
             c, d = load(work, at + 2 * width), load(work, at + 3 * width)
             for k in range(top):
-                earlier, left = load(work, k * width + column), top
-                a = a - earlier * work[k, left]
-                b = b - earlier * work[k, left + 1]
-                c = c - earlier * work[k, left + 2]
-                d = d - earlier * work[k, left + 3]
+                earlier = load(work, k * width + column)
+                a = a - earlier * work[k, top]
+                b = b - earlier * work[k, top + 1]
+                c = c - earlier * work[k, top + 2]
+                d = d - earlier * work[k, top + 3]
             store(work, at, a)
             store(work, at + width, b)
             store(work, at + 2 * width, c)

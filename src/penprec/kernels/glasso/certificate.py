@@ -187,7 +187,7 @@ def certify(
                 store(block, row * width + at - left, load(W, row * stride + at))
         for row in span(0, p, 1):
             first, end = integer(starts[row]), integer(starts[row + 1])
-            combine_rows(block, others, entries, first, end, integer(0), right - left, product)
+            combine_rows(block, others, entries, first, end, right - left, product)
             if left <= row < right:
                 product[row - left] -= 1.0
             for at in span(left, right, LANES):

@@ -35,16 +35,15 @@ def combine_rows(
     factors: Floats,
     first: int,
     end: int,
-    left: int,
-    right: int,
+    limit: int,
     out: Floats,
 ) -> None:
-    """Sum `rows[first:end]` of W, times their `factors`, into `out[left:right]`."""
+    """Sum `rows[first:end]` of W, times their `factors`, into `out[:limit]`."""
     stride = W.shape[1]
     for batch in span(first, max(end, first + 1), _STREAMS):
         stop = min(batch + _STREAMS, end)
-        for at in span(left, right, 2 * LANES):
-            other = LANES if at + LANES < right else 0
+        for at in span(0, limit, 2 * LANES):
+            other = LANES if at + LANES < limit else 0
             a = b = zero(out)
             if batch > first:
                 a, b = load(out, at), load(out, at + other)

@@ -236,7 +236,7 @@ def run_sweeps(
                     gram, scratch, size, wanted_variance, floor[j], own_accuracy, ceiling, epsilon
                 )
                 count = working_set.drop_zeros(members, beta, size, support, factors)
-                combine_rows(W, support, factors, integer(0), count, integer(0), limit, column)
+                combine_rows(W, support, factors, integer(0), count, limit, column)
                 progress[WORK] += passes * size * size + (count + 4) * limit
                 admitted = working_set.find_violators(
                     column, S, bounds, scale, j, limit, tolerance, max(FIRST_ADMITTED, count),

@@ -12,7 +12,8 @@ from penprec.typing import Floats, Indices
 
 #: W is on the correlation scale, so no entry reaches a bound this far off, and its β must be 0.
 _OUT_OF_REACH = 100
-#: With so many times the violators that are wanted, the least of those sets the bar for the rest.
+#: A list of violators is cut to the wanted length once it is this many times as long. Entries
+#: that violate less than all those kept are then skipped.
 _SHORTLIST = 3
 
 
@@ -104,7 +105,7 @@ def find_violators(
     violators: Indices,
     excesses: Floats,
 ) -> int:
-    """List the `most` entries of the new column j that are furthest outside their bounds."""
+    """List at most `most` entries of column j, other than the excluded, that violate the most."""
     stride = S.shape[1]
     count = 0
     for at in span(0, limit, LANES):
@@ -146,7 +147,6 @@ def admit(
     A quadratic penalty adds `ridge` times each member's weight and scale to the diagonal.
     """
     row, last = j if bounds.shape[1] > 1 else 0, bounds.shape[0] - 1
-    own = j
     # Members past the end get infinite bounds, so that whole vectors can be processed.
     store(scratch[BETA], size, zero(W))
     store(scratch[LOW], size, zero(W) - np.inf)
@@ -154,8 +154,8 @@ def admit(
     for a in span(known, size, 1):
         i = members[a]
         excluded[i >> 4] |= 1 << (i & 15)
-        unit = scale[i] * scale[own]
-        low, high = S[own, i] - bounds[last, row, i] * unit, S[own, i] + bounds[0, row, i] * unit
+        unit = scale[i] * scale[j]
+        low, high = S[j, i] - bounds[last, row, i] * unit, S[j, i] + bounds[0, row, i] * unit
         scratch[LOW, a], scratch[HIGH, a] = low, high
         if high - low > 10 * _OUT_OF_REACH:
             scratch[BETA, a] *= abs(low if scratch[BETA, a] > 0 else high) < _OUT_OF_REACH

@@ -65,9 +65,8 @@ def _group_prox(row: Floats, work: Floats) -> None:
             inverse = 1 / (work[A, k] * norm + gamma)
             term = (work[B, k] * inverse) ** 2
             total, slope = total + term, slope + term * inverse * work[A, k]
-        step = (
-            (math.sqrt(total) - 1) * total / slope
-        )  # Newton's, on total^(−1/2), which is concave.
+        # Newton's step, on total^(−1/2), which is concave.
+        step = (math.sqrt(total) - 1) * total / slope
         norm = max(norm + step, 0.0)
         if abs(step) <= _LAST_STEP * norm:
             break

@@ -186,7 +186,7 @@ def run_sweeps(
                     for a in span(0, count, 1):
                         factors[k, a] /= -sums[TAU, k]
                     first = integer(0)
-                    combine_rows(W[k], support, factors[k], first, count, first, limit, new[k])
+                    combine_rows(W[k], support, factors[k], first, count, limit, new[k])
                     progress[sweep.WORK] += passes * size * (size + prox_work) + (count + 4) * limit
                     slack = min(slack, accuracy * w[k] / sums[TAU, k])
                 found = integer(0)
